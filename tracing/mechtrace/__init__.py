@@ -1,0 +1,38 @@
+"""Trace an agent's runs, memory, skills and tools as OpenTelemetry spans.
+
+Nothing is recorded, and nothing is patched, until `init` is called.
+"""
+
+from mechtrace._call_api import llm, run, step, tool, tools_offered
+from mechtrace._propagation import bind
+from mechtrace._setup import flush, init, score
+from mechtrace._state_api import (
+    memory_delete,
+    memory_read,
+    memory_write,
+    session_lookup,
+    skill_delete,
+    skill_list,
+    skill_read,
+    skill_write,
+)
+
+__all__ = [
+    "bind",
+    "flush",
+    "init",
+    "llm",
+    "memory_delete",
+    "memory_read",
+    "memory_write",
+    "run",
+    "score",
+    "session_lookup",
+    "skill_delete",
+    "skill_list",
+    "skill_read",
+    "skill_write",
+    "step",
+    "tool",
+    "tools_offered",
+]

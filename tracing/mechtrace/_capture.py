@@ -1,0 +1,93 @@
+"""Decides what of a user's text is kept. Every string on a span passes through here."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Final, NamedTuple
+
+from mechtrace._content import as_text, content_hash, count_words, hash_key, well_formed
+from mechtrace._secrets import mask_secrets
+from mechtrace._warnings import warn_once
+
+MAX_TEXT = 1_000_000
+MAX_NAME = 1_000
+MAX_RECORDS_TEXT = 16_000_000
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<not given>"
+
+
+UNSET: Final = _Unset()
+
+
+class Item(NamedTuple):
+    """One thing that a read returned or a write stored."""
+
+    key: object = None
+    content: object = UNSET
+    scope: object = None
+    # The whole returned value, when `content` is a guess at the part of it that was written.
+    whole: object = UNSET
+    deleted: bool = False
+
+
+class Capture:
+    def __init__(self, mode: str = "full", redact: Callable[[str], str] | None = None) -> None:
+        if mode not in ("full", "hash"):
+            raise ValueError(f"capture must be 'full' or 'hash', not {mode!r}")
+        self._hash_only = mode == "hash"
+        self._redact = redact
+        # A function that rewrites even a plain word would leave no key or scope readable.
+        self._redacts_names = redact is not None and self._redacted("name") == "name"
+
+    def text(self, value: object) -> str:
+        """A payload: masked and cut to MAX_TEXT, or only its hash."""
+        text = as_text(value)
+        if text is None:
+            return f"<{type(value).__qualname__}: cannot be serialised>"
+        return hash_key(text) if self._hash_only else self._masked(text)
+
+    def name(self, value: object) -> str:
+        """A key, scope or label. It stays readable; if masking changes it, a hash keeps it distinct."""
+        plain = value if isinstance(value, str) else (as_text(value) or "").strip('"')
+        text = well_formed(plain)
+        masked = mask_secrets(self._redacted(text[:MAX_NAME]) if self._redacts_names else text[:MAX_NAME])
+        return text if masked == text else f"{masked}#{content_hash(text)[:8]}"
+
+    def records(self, items: Iterable[Item]) -> str:
+        """The JSON for a span's records. Past MAX_RECORDS_TEXT the text is left out, never a record."""
+        records = []
+        room = 0 if self._hash_only else MAX_RECORDS_TEXT
+        for item in items:
+            record: dict[str, object] = {}
+            text = None if item.content is UNSET else as_text(item.content)
+            if item.key is not None:
+                record["id"] = self.name(item.key)
+            if text is not None:
+                record["hash"] = content_hash(text)
+                record["words"] = count_words(text)
+                if room > 0:
+                    record["content"] = self._masked(text)
+                    room -= min(len(text), MAX_TEXT)
+            if item.scope is not None:
+                record["scope"] = self.name(item.scope)
+            if item.whole is not UNSET and (whole := as_text(item.whole)) is not None:
+                record["whole_hash"] = content_hash(whole)
+            if item.deleted:
+                record["deleted"] = True
+            records.append(record)
+        return json.dumps(records, ensure_ascii=False, separators=(",", ":"))
+
+    def _masked(self, text: str) -> str:
+        kept = mask_secrets(self._redacted(text)[:MAX_TEXT])
+        return kept if len(text) <= MAX_TEXT else f"{kept} [cut at {MAX_TEXT:,} characters]"
+
+    def _redacted(self, text: str) -> str:
+        if self._redact is None:
+            return text
+        try:
+            return well_formed(self._redact(text))
+        except Exception as error:
+            warn_once("redact= must return text; what it failed on was left out", error)
+            return "[redaction failed]"

@@ -1,0 +1,86 @@
+"""Turns any value into the text that lineage compares, and measures that text."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from mechtrace._conventions import HASH_PREFIX
+
+_CJK = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf'[{_CJK}]{{1,2}}|\w[^\s"{_CJK}]*')
+_WORDS_SAMPLE = 160
+
+
+def as_text(value: object) -> str | None:
+    """Text as it is, anything else as canonical JSON; None for a value that has no such form."""
+    try:
+        if isinstance(value, bytes | bytearray):
+            return value.decode(errors="backslashreplace")
+        return well_formed(value if isinstance(value, str) else _canonical(value))
+    except Exception:  # cycles, or a __repr__ or property that raises
+        return None
+
+
+def well_formed(text: str) -> str:
+    """Spells out lone surrogates, which UTF-8 and so OTLP cannot carry."""
+    if type(text) is str and text.isascii():
+        return text
+    return text.encode(errors="backslashreplace").decode()
+
+
+def content_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def hash_key(text: str) -> str:
+    """The key of an item that has none."""
+    return HASH_PREFIX + content_hash(text)
+
+
+def count_words(text: str) -> int:
+    """Words near the start, enough to tell a bare value from a sentence. Two CJK characters are one."""
+    return len(_WORD.findall(text, 0, _WORDS_SAMPLE))
+
+
+def _canonical(value: object) -> str:
+    try:
+        return _ENCODER.encode(value)
+    except TypeError:  # keys that JSON cannot hold or sort
+        return _ENCODER.encode(_with_text_keys(value))
+
+
+def _with_text_keys(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {str(key): _with_text_keys(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_text_keys(item) for item in value]
+    return value
+
+
+def _stand_in(value: Any) -> object:
+    """What JSON holds for a value it has no type for. Iterators are never consumed."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return _with_text_keys(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=_canonical)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(type(value), "model_dump"):
+        return value.model_dump()
+    text = str(value)
+    if " at 0x" in text:  # an address differs between equal objects, so it must not be hashed
+        fields = getattr(value, "__dict__", {})
+        plain = {k: v for k, v in fields.items() if k[:1] != "_" and isinstance(v, str | int | float)}
+        return plain or f"<{type(value).__qualname__}>"
+    return text
+
+
+_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"), default=_stand_in)

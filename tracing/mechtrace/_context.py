@@ -1,0 +1,123 @@
+"""Knows which span and run the calling code is inside.
+
+A context variable follows calls and asyncio tasks. It does not follow generators: one that yields
+inside a `with` block leaves that block set for its consumer, and may be resumed in another context.
+Such blocks are therefore tied to the generator's frame, and count only while that frame runs.
+"""
+
+import asyncio
+import inspect
+import sys
+import threading
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
+from typing import NamedTuple
+
+from opentelemetry import context as otel
+from opentelemetry.trace import Span
+
+# These drive a generator so that the code at its `yield` runs inside its blocks.
+_WRAPPING_DRIVERS = ("contextlib", "_pytest", "pytest_asyncio", "pluggy")
+_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+@dataclass(slots=True, eq=False)
+class RunState:
+    id: str
+    scope: str
+    reads: int = 0
+    writes: int = 0
+    open: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """An open span."""
+
+    span: Span
+    run: RunState | None
+    parent: "Node | None" = None
+    # A plain thread may go on to serve other runs, so what it inherits lasts only while the run is open.
+    inherited: bool = False
+    inside: "Position | None" = None
+    outside: "Position | None" = None
+    generator: FrameType | None = None
+    owner: object = None
+
+
+class Position(NamedTuple):
+    node: Node | None
+    context: otel.Context
+
+
+_node: ContextVar[Node | None] = ContextVar("mechtrace_node", default=None)
+_held: dict[FrameType, list[Node]] = {}
+
+
+def save() -> Position:
+    return Position(_node.get(), otel.get_current())
+
+
+def restore(position: Position) -> None:
+    # Setting, not resetting by token: a block may end in another context than it began in.
+    _node.set(position.node)
+    otel.attach(position.context)
+
+
+def current() -> Position:
+    position = save()
+    if _held or (position.node is not None and position.node.owner is not None):
+        position = _past_generators(position)
+    node = position.node
+    if node is not None and node.inherited and node.run is not None and not node.run.open:
+        return Position(None, position.context)
+    return position
+
+
+def enter(node: Node, context: otel.Context, caller: FrameType | None) -> None:
+    node.outside = save()
+    restore(Position(node, context))
+    if caller is not None and caller.f_code.co_flags & _GENERATOR and not _wraps_its_consumer(caller):
+        node.generator, node.owner, node.inside = caller, _task_or_thread(), Position(node, context)
+        _held.setdefault(caller, []).append(node)
+
+
+def leave(node: Node) -> None:
+    frame, node.generator = node.generator, None
+    if frame is not None:
+        _held[frame].remove(node)
+        if not _held[frame]:
+            del _held[frame]
+    if node.outside is not None and (frame is None or _node.get() is node):
+        restore(node.outside)
+
+
+def _past_generators(position: Position) -> Position:
+    running = []
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        if frame in _held:
+            running.append(frame)
+        frame = frame.f_back
+    me = _task_or_thread()
+    while (node := position.node) and node.owner is me and node.generator not in running and node.outside:
+        position = node.outside
+    if not running:
+        return position
+    innermost = _held[running[0]][-1]
+    while node is not None and node is not innermost:
+        node = node.parent
+    return position if node is innermost else innermost.inside or position
+
+
+def _wraps_its_consumer(generator: FrameType) -> bool:
+    driver = generator.f_back
+    return driver is not None and driver.f_globals.get("__name__", "").startswith(_WRAPPING_DRIVERS)
+
+
+def _task_or_thread() -> object:
+    try:
+        return asyncio.current_task() or threading.current_thread()
+    except RuntimeError:
+        return threading.current_thread()

@@ -1,0 +1,143 @@
+"""Sends spans to an OTLP collector from a background thread.
+
+The stock batch processor drops most of a burst, and waits half a minute at exit for a collector
+that is down. This queue is deep, and `flush` waits only while the collector is taking spans.
+"""
+
+import multiprocessing.util
+import os
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from opentelemetry import context as otel
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from mechtrace._warnings import warn_once
+
+_MAX_QUEUED_BYTES = 512 * 2**20
+_MAX_BATCH_BYTES = 2 * 2**20  # a gRPC server takes 4 MiB by default
+_MAX_BATCH_SPANS = 512
+_SEND_EVERY = 1.0
+_PATIENCE = 3.0
+
+
+@dataclass(frozen=True)
+class Collector:
+    endpoint: str | None  # None leaves it to the OTEL_* variables
+    grpc: bool
+
+    @staticmethod
+    def configured(endpoint: str | None, protocol: str | None) -> "Collector | None":
+        if endpoint is None and (
+            not _variable("ENDPOINT") or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
+        ):
+            return None
+        if protocol not in (None, "grpc", "http/protobuf"):
+            raise ValueError(f"otlp_protocol must be 'grpc' or 'http/protobuf', not {protocol!r}")
+        protocol = protocol or _variable("PROTOCOL")
+        address = (endpoint or _variable("ENDPOINT")).rstrip("/")
+        grpc = protocol == "grpc" or (not protocol and address.endswith(":4317"))
+        if endpoint is not None and "://" not in endpoint:
+            endpoint = f"http://{endpoint}"
+        if endpoint is not None and not grpc and not urlsplit(endpoint).path.strip("/"):
+            endpoint = f"{endpoint.rstrip('/')}/v1/traces"
+        return Collector(endpoint, grpc)
+
+    def exporter(self) -> SpanExporter:
+        if self.grpc:
+            from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+            return over_grpc.OTLPSpanExporter(endpoint=self.endpoint)
+        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+        return over_http.OTLPSpanExporter(endpoint=self.endpoint)
+
+
+def _variable(name: str) -> str:
+    specific, general = f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    return (os.environ.get(specific) or os.environ.get(general) or "").strip()
+
+
+class ExportQueue:
+    """Belongs to one process: a forked child makes a new one."""
+
+    def __init__(self, collector: Collector) -> None:
+        self._exporter = collector.exporter()
+        self._changed = threading.Condition()
+        self._queue: deque[tuple[ReadableSpan, int]] = deque()
+        self._queued_bytes = 0
+        self._added = self._settled = self._delivered = self._flushing = 0
+        self._stalled = self._closed = False
+        threading.Thread(target=self._send_forever, name="mechtrace-export", daemon=True).start()
+        # multiprocessing's children skip atexit, and run these instead.
+        multiprocessing.util.Finalize(None, self.flush, exitpriority=0)
+
+    def add(self, span: ReadableSpan, size: int) -> None:
+        with self._changed:
+            if self._queued_bytes + size > _MAX_QUEUED_BYTES:
+                warn_once("the collector is not keeping up, so some spans are not exported")
+                return
+            self._queue.append((span, size))
+            self._queued_bytes += size
+            self._added += 1
+            if len(self._queue) == _MAX_BATCH_SPANS:
+                self._changed.notify_all()
+
+    def flush(self) -> bool:
+        """Waits for the spans queued so far. True if every span ever queued was delivered."""
+        with self._changed:
+            goal, delivered, progress_at = self._added, self._delivered, time.monotonic()
+            self._flushing = goal
+            self._changed.notify_all()
+            while self._settled < goal and not self._stalled:
+                self._changed.wait(0.1)
+                if self._delivered > delivered:
+                    delivered, progress_at = self._delivered, time.monotonic()
+                elif time.monotonic() - progress_at > _PATIENCE:
+                    self._stalled = True  # later flushes return at once, until it answers again
+                    warn_once("the collector does not answer, so some spans may not be exported")
+            return self._delivered >= goal
+
+    def close(self) -> None:
+        self.flush()
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _send_forever(self) -> None:
+        # Keeps an instrumented HTTP or gRPC client from tracing these requests.
+        otel.attach(otel.set_value(otel._SUPPRESS_INSTRUMENTATION_KEY, True))
+        while not self._closed:
+            if batch := self._next_batch():
+                self._send(batch)
+        self._exporter.shutdown()
+
+    def _next_batch(self) -> list[ReadableSpan]:
+        with self._changed:
+            if len(self._queue) < _MAX_BATCH_SPANS and self._settled >= self._flushing:
+                self._changed.wait(_SEND_EVERY)
+            batch: list[ReadableSpan] = []
+            room = _MAX_BATCH_BYTES
+            while self._queue and len(batch) < _MAX_BATCH_SPANS and (not batch or self._queue[0][1] <= room):
+                span, size = self._queue.popleft()
+                batch.append(span)
+                room -= size
+                self._queued_bytes -= size
+            return batch
+
+    def _send(self, batch: list[ReadableSpan]) -> None:
+        try:
+            sent = self._exporter.export(batch) is SpanExportResult.SUCCESS
+        except Exception as error:
+            warn_once("exporting spans failed", error)
+            sent = False
+        with self._changed:
+            self._settled += len(batch)
+            if sent:
+                self._delivered += len(batch)
+                self._stalled = False
+            self._changed.notify_all()

@@ -1,0 +1,116 @@
+"""Finds the items in whatever a read returned. None means that the shape is not known."""
+
+import sqlite3
+from collections.abc import Mapping
+from typing import Any
+
+from mechtrace._capture import UNSET, Item
+
+_KEY = ("key", "id")
+_CONTENT = ("content", "text", "memory", "value", "page_content")
+_SKILL_KEY = ("name", *_KEY)
+_BESIDE_CONTENT = frozenset({*_CONTENT, "scope", "score", "metadata"})
+_LISTS: tuple[type[Any], ...] = (list, tuple, set, frozenset, type({}.values()), type({}.keys()))
+
+
+def search_hits(value: object) -> list[Item] | None:
+    value = _unwrapped(value)
+    if value is None:
+        return []
+    if isinstance(value, str):
+        return [Item(content=value)] if value else []
+    if isinstance(value, Mapping):
+        record = _record(value)
+        if (
+            record
+            and record.content is not UNSET
+            and (record.key is not None or set(value) <= _BESIDE_CONTENT)
+        ):
+            return [record]
+        return [Item(key, content) for key, content in value.items() if content is not None]
+    if record := _record(value):
+        return [record]
+    if isinstance(value, _LISTS):
+        return _all([Item(content=v) if isinstance(v, str) else _record(v) for v in value if v is not None])
+    return None
+
+
+def keyed_hits(key: object, value: object) -> list[Item]:
+    """A value may be a record around the content, or content that looks like one: `whole` covers both."""
+    if isinstance(value, str):
+        return [Item(key, value)]
+    hits = search_hits(value)
+    if hits is None:
+        return [Item(key, value)]
+    if len(hits) == 1 and (_names(hits[0], key) or not _is_plain_dict(value)):
+        return [hits[0]._replace(key=key, whole=value)]
+    if not hits and not (
+        isinstance(value, Mapping) and value and key not in value and "results" not in value
+    ):
+        return []
+    if any(_names(hit, key) for hit in hits):
+        return [hit._replace(whole=value) if _names(hit, key) else hit for hit in hits]
+    return [Item(key, value)]
+
+
+def offered_skills(value: object) -> list[Item] | None:
+    """A listing gives names, or records of name and description."""
+    value = _unwrapped(value)
+    if value is None:
+        return []
+    if record := _record(value, _SKILL_KEY, ("description", *_CONTENT)):
+        return [record]
+    if isinstance(value, Mapping):
+        return [Item(name, description) for name, description in value.items()]
+    if isinstance(value, _LISTS):
+        fields = ("description", *_CONTENT)
+        return _all([Item(v) if isinstance(v, str) else _record(v, _SKILL_KEY, fields) for v in value])
+    return None
+
+
+def chosen_hits(value: Any) -> list[Item] | None:
+    """What `items=` gave: any shape a search may return, any iterable, or (key, content) pairs."""
+    if hasattr(value, "__next__") or isinstance(value, type({}.items())):
+        value = list(value)
+    if isinstance(value, list | tuple) and all(type(v) is tuple and len(v) == 2 for v in value):
+        return [Item(key, content) for key, content in value]
+    return search_hits(value)
+
+
+def _unwrapped(value: object) -> object:
+    if isinstance(value, Mapping) and isinstance(value.get("results"), list | tuple):
+        return value["results"]
+    return value
+
+
+def _record(value: object, keys: tuple[str, ...] = _KEY, contents: tuple[str, ...] = _CONTENT) -> Item | None:
+    if isinstance(value, sqlite3.Row):
+        value = dict(value)
+    key, content = _field(value, keys), _field(value, contents)
+    if key is None and content is None:
+        return None
+    scope = _field(value, ("scope",))
+    return Item(key, UNSET if content is None else content, scope if isinstance(scope, str | int) else None)
+
+
+def _field(value: object, names: tuple[str, ...]) -> object:
+    mapping = value if isinstance(value, Mapping) else None
+    for name in names:
+        found = getattr(value, name, None) if mapping is None else mapping.get(name)
+        if found is not None and not callable(found):
+            return found
+    return None
+
+
+def _all(items: list[Item | None]) -> list[Item] | None:
+    known = [item for item in items if item is not None]
+    return known if len(known) == len(items) else None
+
+
+def _names(hit: Item, key: object) -> bool:
+    return hit.key is not None and str(hit.key) == str(key)
+
+
+def _is_plain_dict(value: object) -> bool:
+    record = _record(value)
+    return isinstance(_unwrapped(value), Mapping) and (record is None or record.content is UNSET)

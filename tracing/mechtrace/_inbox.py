@@ -1,0 +1,132 @@
+"""The writing side of a store: each process appends OTLP frames to a file of its own.
+
+A frame is a little-endian u32 length, the u32 CRC-32 of the payload, and an OTLP `TracesData`.
+Frames are written as spans end, with no queue, so nothing is lost to a burst, `os._exit` or a kill.
+"""
+
+import contextlib
+import os
+import struct
+import sys
+import threading
+import time
+import zlib
+from pathlib import Path
+
+if sys.platform != "win32":
+    import fcntl
+
+FORMAT = 1
+FORMAT_FILE = "format"
+INBOX = "inbox"
+SUFFIX = ".otlp"
+HEADER = struct.Struct("<II")
+MAX_FRAME = 256 * 2**20
+_ROTATE_AT = 64 * 2**20
+
+
+def store_path(store: str | os.PathLike[str] | None) -> Path:
+    return Path(store or os.environ.get("MECHTRACE_STORE") or ".mechtrace").expanduser().absolute()
+
+
+def create_store(store: Path) -> None:
+    """Makes the folder a store if it is not one yet. Raises OSError for a format we must not touch."""
+    marker = store / FORMAT_FILE
+    if not marker.exists():
+        with contextlib.suppress(FileExistsError):
+            store.mkdir(parents=True)
+            (store / ".gitignore").write_text("*\n")
+        draft = store / f"{FORMAT_FILE}.{os.urandom(4).hex()}"
+        try:
+            draft.write_text(f"{FORMAT}\n")
+            draft.replace(marker)
+        finally:
+            draft.unlink(missing_ok=True)
+    check_format(store)
+    (store / INBOX).mkdir(exist_ok=True)
+
+
+def check_format(store: Path) -> None:
+    found = (store / FORMAT_FILE).read_text(errors="replace").strip()
+    if found != str(FORMAT):
+        raise OSError(
+            f"{store} has store format {found[:20]!r}, and this mechtrace knows {FORMAT}: upgrade it"
+        )
+
+
+def writer_is_gone(path: Path) -> bool:
+    """Only meaningful for a file that was seen to hold data: a writer locks before its first frame."""
+    try:
+        if sys.platform == "win32":
+            path.rename(path)  # fails while another process has it open
+        else:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+class InboxWriter:
+    def __init__(self, store: Path) -> None:
+        self._store = store
+        self._lock = threading.RLock()  # a finaliser or signal handler may end a span mid-append
+        self._file: int | None = None
+        self._size = 0
+        self._checked = 0.0
+
+    def append(self, payload: bytes) -> None:
+        """Writes one whole frame, or raises OSError and leaves the file as it was."""
+        if len(payload) > MAX_FRAME:
+            raise OSError(f"a batch of {len(payload):,} bytes is over the limit of {MAX_FRAME:,}")
+        frame = memoryview(HEADER.pack(len(payload), zlib.crc32(payload)) + payload)
+        with self._lock:
+            file = self._current_file()
+            try:
+                written = os.write(file, frame)
+                while written < len(frame):
+                    written += os.write(file, frame[written:])
+            except OSError:
+                self._undo(file)
+                raise
+            self._size += written
+
+    def close(self) -> None:
+        with self._lock:
+            file, self._file = self._file, None
+            if file is not None:
+                with contextlib.suppress(OSError):
+                    os.close(file)
+
+    def after_fork(self) -> None:
+        """The child lets go of its parent's file and starts its own."""
+        self._lock = threading.RLock()
+        self.close()
+
+    def _current_file(self) -> int:
+        if self._file is not None and (self._size >= _ROTATE_AT or self._was_deleted(self._file)):
+            self.close()
+        if self._file is None:
+            create_store(self._store)
+            name = f"{time.time_ns()}-{os.getpid()}-{os.urandom(4).hex()}{SUFFIX}"
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+            self._file, self._size = os.open(self._store / INBOX / name, flags, 0o666), 0
+            if sys.platform != "win32":
+                fcntl.flock(self._file, fcntl.LOCK_EX)
+        return self._file
+
+    def _was_deleted(self, file: int) -> bool:
+        now = time.monotonic()
+        if now - self._checked < 0.1:
+            return False
+        self._checked = now
+        try:
+            return os.fstat(file).st_nlink == 0
+        except OSError:
+            return True
+
+    def _undo(self, file: int) -> None:
+        try:
+            os.ftruncate(file, self._size)
+        except OSError:
+            self.close()

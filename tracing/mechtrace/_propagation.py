@@ -1,0 +1,137 @@
+"""Carries the current run into threads, pools and child processes.
+
+Only the run and its span travel. The application's other context variables are left as they are.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing.pool import Pool
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from opentelemetry import trace
+
+from mechtrace import _context, _recorder
+from mechtrace._context import Node, Position, RunState
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Portable = tuple[int, int, int, RunState | None] | None
+
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
+
+
+def bind(function: Callable[P, R]) -> Callable[P, R]:
+    """Returns `function` tied to the current run, for a job that you hand to a worker of your own.
+
+    Tasks, threads and the standard library's pools need no such help.
+    """
+    return _Bound(function, _carried())
+
+
+def portable() -> Portable:
+    """The current position in a form that can be pickled."""
+    return _to_portable(_carried())
+
+
+def adopt(position: Portable) -> None:
+    _context.restore(_position_at(_from_portable(position)))
+
+
+@functools.cache
+def install() -> None:
+    """Patches the places where the standard library hands work to another thread or process."""
+    for executor in (ThreadPoolExecutor, ProcessPoolExecutor):
+        _patch(executor, "submit")
+    for method in _POOL_METHODS:
+        _patch(Pool, method)
+    threading.Thread.start = _inheriting(threading.Thread.start)  # type: ignore[method-assign,assignment]
+
+
+class _Bound(Generic[P, R]):
+    def __init__(self, function: Callable[P, R], node: Node | None, *, remote: bool = False) -> None:
+        self._function, self._node, self._remote = function, node, remote
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        before = _context.save()
+        _context.restore(_position_at(self._node))
+        try:
+            return self._function(*args, **kwargs)
+        finally:
+            _context.restore(before)
+            if self._remote and (recorder := _recorder.active) is not None:
+                recorder.flush()  # a pool may kill its workers as soon as it has their results
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebound, (self._function, _to_portable(self._node))
+
+
+def _rebound(function: Callable[P, R], position: Portable) -> Callable[P, R]:
+    return _Bound(function, _from_portable(position), remote=True)
+
+
+def _carried() -> Node | None:
+    position = _context.current()
+    if position.node is None:
+        return None
+    return Node(_recorder.parent_span(position), position.node.run, parent=position.node)
+
+
+def _position_at(node: Node | None) -> Position:
+    here = _context.save()
+    if node is not None:
+        return Position(node, trace.set_span_in_context(node.span, here.context))
+    if here.node is not None and trace.get_current_span(here.context) is here.node.span:
+        return Position(None, trace.set_span_in_context(trace.INVALID_SPAN, here.context))
+    return Position(None, here.context)
+
+
+def _to_portable(node: Node | None) -> Portable:
+    if node is None:
+        return None
+    ids = node.span.get_span_context()
+    return ids.trace_id, ids.span_id, int(ids.trace_flags), node.run
+
+
+def _from_portable(position: Portable) -> Node | None:
+    if position is None:
+        return None
+    trace_id, span_id, flags, run = position
+    ids = trace.SpanContext(trace_id, span_id, is_remote=True, trace_flags=trace.TraceFlags(flags))
+    return Node(trace.NonRecordingSpan(ids), run)
+
+
+def _patch(pool: type, name: str) -> None:
+    original = getattr(pool, name)
+
+    @functools.wraps(original)
+    def hand_over(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        # Bound even outside a run: the worker may have been started inside one.
+        if args:
+            args = (bind(args[0]), *args[1:])
+        elif "func" in kwargs:
+            kwargs["func"] = bind(kwargs["func"])
+        return original(self, *args, **kwargs)
+
+    setattr(pool, name, hand_over)
+
+
+def _inheriting(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
+    @functools.wraps(start)
+    def start_inside_run(thread: threading.Thread) -> None:
+        node = _carried()
+        if node is not None and node.run is not None and thread.ident is None:
+            node.inherited = True
+            run = thread.run
+
+            def run_inside() -> None:
+                vars(thread).pop("run", None)
+                _context.restore(Position(node, _context.save().context))
+                run()
+
+            vars(thread)["run"] = run_inside
+        start(thread)
+
+    return start_inside_run

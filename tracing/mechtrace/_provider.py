@@ -1,0 +1,91 @@
+"""Works with the application's TracerProvider, if it has one, without replacing or reconfiguring it."""
+
+import copy
+import os
+import socket
+from collections.abc import Callable, Mapping
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk import trace as sdk
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from mechtrace import _context
+from mechtrace import _conventions as names
+from mechtrace._capture import Capture
+from mechtrace._context import RunState
+from mechtrace._warnings import warn_once
+
+LIBRARY = "mechtrace"
+_NAMES_NOT_TEXT = frozenset({names.OPERATION, names.MODEL, names.TOOL_NAME, names.OPENINFERENCE_KIND})
+
+
+class _UnseededIds(IdGenerator):
+    """The stock generator draws on `random`: that shifts a seeded agent's numbers, and repeats ids."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8)) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+
+def own_provider() -> sdk.TracerProvider:
+    return sdk.TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
+
+
+def tracer_of(provider: sdk.TracerProvider) -> trace.Tracer:
+    tracer = copy.copy(provider.get_tracer(LIBRARY))
+    if isinstance(tracer, sdk.Tracer):
+        tracer.id_generator = _UnseededIds()
+    return tracer
+
+
+def resource_of(provider: sdk.TracerProvider) -> Resource:
+    """The audit trusts the order of two events only if one host's clock timed both."""
+    return Resource({"host.name": socket.gethostname()}).merge(provider.resource)
+
+
+class ApplicationSpans(sdk.SpanProcessor):
+    """Passes on the application's spans that start inside a run, so that its call tree is whole."""
+
+    def __init__(self, keep: Callable[[sdk.ReadableSpan, RunState], None]) -> None:
+        self._keep = keep
+        self._open: dict[int, RunState] = {}
+
+    def on_start(self, span: sdk.Span, parent_context: Context | None = None) -> None:
+        if span.instrumentation_scope is not None and span.instrumentation_scope.name == LIBRARY:
+            return
+        node, ids = _context.current().node, span.get_span_context()
+        if node and node.run and ids and ids.trace_id == node.span.get_span_context().trace_id:
+            self._open[ids.span_id] = node.run
+
+    def on_end(self, span: sdk.ReadableSpan) -> None:
+        if span.context is not None and (run := self._open.pop(span.context.span_id, None)):
+            try:
+                self._keep(span, run)
+            except Exception as error:
+                warn_once("one of the application's spans could not be recorded", error)
+
+    def force_flush(self, timeout_millis: int = 30000) -> bool:
+        return True
+
+
+def masked_attributes(attributes: Mapping[str, object] | None, capture: Capture) -> dict[str, object]:
+    def masked(key: str, value: object) -> object:
+        if isinstance(value, bool | int | float):
+            return value
+        if isinstance(value, list | tuple):
+            return [masked(key, item) for item in value]
+        return capture.name(value) if key in _NAMES_NOT_TEXT else capture.text(value)
+
+    return {capture.name(key): masked(key, value) for key, value in (attributes or {}).items()}
+
+
+def masked_events(span: sdk.ReadableSpan, capture: Capture) -> list[sdk.Event]:
+    return [
+        sdk.Event(capture.name(e.name), masked_attributes(e.attributes, capture), e.timestamp)  # type: ignore[arg-type]
+        for e in span.events
+    ]

@@ -1,0 +1,203 @@
+"""Starts spans, and delivers finished ones to the store, the collector and the application's provider."""
+
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.sdk import trace as sdk
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from mechtrace import _conventions as names
+from mechtrace import _provider
+from mechtrace._capture import Capture
+from mechtrace._content import content_hash
+from mechtrace._context import Position, RunState
+from mechtrace._export import Collector, ExportQueue
+from mechtrace._inbox import InboxWriter
+from mechtrace._otlp import SpanEncoder
+from mechtrace._warnings import warn_once
+
+_LIBRARY = InstrumentationScope(_provider.LIBRARY)
+_OK = trace.Status()
+
+active: "Recorder | None" = None
+_joined: "weakref.WeakSet[sdk.TracerProvider]" = weakref.WeakSet()
+
+
+@dataclass(frozen=True)
+class Settings:
+    store: Path | None
+    collector: Collector | None
+    capture: str
+    redact: Callable[[str], str] | None
+    sample: float
+    clock: Callable[[], int] | None = None
+
+
+@dataclass(slots=True)
+class OpenSpan:
+    """The SDK span gives ids and context. The application's sampler and limits act on it alone."""
+
+    live: trace.Span
+    parent: trace.SpanContext | None
+    start: int
+
+
+def parent_span(position: Position) -> trace.Span:
+    """The application's current span if it will be stored, else the innermost one of ours."""
+    span = trace.get_current_span(position.context)
+    if position.node is None or span is position.node.span:
+        return span
+    same_trace = span.get_span_context().trace_id == position.node.span.get_span_context().trace_id
+    return span if same_trace and span.is_recording() else position.node.span
+
+
+class Recorder:
+    def __init__(self, settings: Settings, provider: sdk.TracerProvider | None = None) -> None:
+        self.settings = settings
+        self.capture = Capture(settings.capture, settings.redact)
+        self.now = settings.clock or time.time_ns
+        self.dropped = 0
+        self.exiting = False
+        self._inbox = InboxWriter(settings.store) if settings.store else None
+        self._export: ExportQueue | None = None
+        self._lock = threading.RLock()
+        self._encoder = SpanEncoder()
+        self._application: sdk.TracerProvider | None = None
+        self._use(_provider.own_provider())
+        self.join(provider)
+
+    def join(self, provider: object = None) -> None:
+        """Adopts the application's provider. Tried again at each run: it may be set after `init`."""
+        if self._application is not None:
+            return
+        provider = provider or trace.get_tracer_provider()
+        if isinstance(provider, sdk.TracerProvider):
+            with self._lock:
+                if provider not in _joined:
+                    _joined.add(provider)
+                    provider.add_span_processor(_provider.ApplicationSpans(_keep_application_span))
+                self._use(provider)
+                self._application = provider
+
+    def samples(self, scope: str) -> bool:
+        share = self.settings.sample
+        return share >= 1 or int(content_hash(scope), 16) < share * 16**16
+
+    def start(self, name: str, position: Position) -> OpenSpan:
+        parent, start = parent_span(position), self.now()
+        live = self._tracer.start_span(
+            name, trace.set_span_in_context(parent, position.context), start_time=start
+        )
+        ids = parent.get_span_context()
+        return OpenSpan(live, ids if ids.is_valid else None, start)
+
+    def finish(
+        self,
+        span: OpenSpan,
+        name: str,
+        attributes: dict[str, Any],
+        status: trace.Status = _OK,
+        events: Sequence[sdk.Event] = (),
+    ) -> None:
+        live, end = span.live, self.now()
+        added: dict[str, Any] = {}
+        added_events: list[sdk.Event] = []
+        if isinstance(live, sdk.Span):  # what the application put on it through get_current_span()
+            added = _provider.masked_attributes(live.attributes, self.capture)
+            added_events = _provider.masked_events(live, self.capture)
+        self._deliver(
+            sdk.ReadableSpan(
+                name,
+                live.get_span_context(),
+                span.parent,
+                self._resource,
+                added | attributes,
+                [*added_events, *events],
+                status=status,
+                start_time=span.start,
+                end_time=end,
+                instrumentation_scope=_LIBRARY,
+            )
+        )
+        if self._application is not None and live.is_recording():
+            live.update_name(name)
+            live.set_attributes(attributes)
+            live.set_status(status)
+            for event in events:
+                live.add_event(event.name, event.attributes, event.timestamp)
+        live.end(end)
+
+    def keep_application_span(self, span: sdk.ReadableSpan, run: RunState) -> None:
+        if not self.samples(run.scope):
+            return
+        attributes: dict[str, Any] = _provider.masked_attributes(span.attributes, self.capture)
+        description = span.status.description
+        self._deliver(
+            sdk.ReadableSpan(
+                self.capture.name(span.name),
+                span.context,
+                span.parent,
+                self._resource,
+                attributes | {names.RUN_ID: run.id, names.RUN_SCOPE: run.scope},
+                _provider.masked_events(span, self.capture),
+                [trace.Link(link.context) for link in span.links],
+                span.kind,
+                status=trace.Status(span.status.status_code, description and self.capture.text(description)),
+                start_time=span.start_time,
+                end_time=span.end_time,
+                instrumentation_scope=span.instrumentation_scope,
+            )
+        )
+
+    def flush(self) -> bool:
+        exported = self._export is None or self._export.flush()
+        return exported and not self.dropped
+
+    def close(self) -> None:
+        if self._export is not None:
+            self._export.close()
+        if self._inbox is not None:
+            self._inbox.close()
+
+    def after_fork(self) -> None:
+        self._lock, self._export, self.dropped = threading.RLock(), None, 0
+        if self._inbox is not None:
+            self._inbox.after_fork()
+
+    def _use(self, provider: sdk.TracerProvider) -> None:
+        self._tracer, self._resource = _provider.tracer_of(provider), _provider.resource_of(provider)
+
+    def _deliver(self, span: sdk.ReadableSpan) -> None:
+        payload = self._encoder.encode(span)
+        if self._inbox is not None:
+            try:
+                self._inbox.append(payload)
+            except OSError as error:
+                self.dropped += 1
+                warn_once(f"cannot write to {self.settings.store}, so spans are being dropped", error)
+        collector = self.settings.collector
+        # An application with its own provider exports to the OTEL_* endpoint itself, our spans too.
+        if collector is not None and (collector.endpoint is not None or self._application is None):
+            try:
+                self._queue_for(collector).add(span, len(payload))
+            except Exception as error:
+                warn_once("the OTLP exporter could not start", error)
+            if self.exiting:
+                self.flush()
+
+    def _queue_for(self, collector: Collector) -> ExportQueue:
+        with self._lock:
+            if self._export is None:
+                self._export = ExportQueue(collector)
+            return self._export
+
+
+def _keep_application_span(span: sdk.ReadableSpan, run: RunState) -> None:
+    if active is not None:
+        active.keep_application_span(span, run)

@@ -1,0 +1,54 @@
+"""Masks the credentials that most often end up in prompts and tool calls."""
+
+import re
+
+MASK = "[secret]"
+
+# (lower-case text that any match contains, pattern). Group 1 is kept and the rest is masked.
+# The substring test spares most text a regular expression scan.
+_RULES = [
+    (("sk-",), r"()\bsk-[A-Za-z0-9_-]{20,}"),
+    (("k_live_", "k_test_"), r"()\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
+    (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"()\bgh[pousr]_[A-Za-z0-9]{20,}"),
+    (("github_pat_", "glpat-", "hf_"), r"()\b(?:github_pat_|glpat-|hf_(?=[A-Za-z0-9]{30}))[\w-]{20,}"),
+    (("akia", "asia"), r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
+    (("aiza",), r"()\bAIza[\w-]{30,}"),
+    (("xox",), r"()\bxox[abeprs]-[A-Za-z0-9-]{10,}"),
+    (("eyj",), r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
+    (("private key-",), r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,40}-----|\Z)"),
+    (("bearer ",), r"(?i)(\bbearer )[\w.~+/=-]{16,}"),
+    (("basic ",), r"(?i)(authorization[\\\"': =]{1,8}basic )[\w+/=]{8,}"),
+    (("://",), r"(://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)"),
+    (
+        ("passw", "secret", "token", "key"),
+        r"(?i)((?:password|passwd|secret|(?:api|access|secret|private)[_-]?key"
+        r"|(?:access|auth|api|refresh|session|bot|github)[_-]?token)\\?[\"']? ?[:=] ?)"
+        r"(?:\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|\\\"[^\"\\\n]{1,200}\\\"|[^\s\"'\\,;&{}\[\]]{6,})",
+    ),
+]
+_COMPILED = [(signs, re.compile(pattern)) for signs, pattern in _RULES]
+# Inside JSON text a line break is the two characters \n, which hides the word boundary after it.
+_ESCAPED_BREAK = re.compile(r"(\\[nt])(?=sk[-_]|gh[pousr]_|github_pat_|glpat-|hf_|A[KS]IA|AIza|xox|eyJ)")
+
+
+def mask_secrets(text: str) -> str:
+    if "\\" in text and len(parts := _ESCAPED_BREAK.split(text)) > 1:
+        return "".join(map(_mask, parts))
+    return _mask(text)
+
+
+def _mask(text: str) -> str:
+    lower = text.lower()
+    for signs, pattern in _COMPILED:
+        for sign in signs:
+            if sign in lower:
+                text = pattern.sub(_masked, text)
+                break
+    return text
+
+
+def _masked(match: re.Match[str]) -> str:
+    """Keeps the quotes around a masked value, so that JSON stays JSON."""
+    value = match.string[match.end(1) : match.end()]
+    quote = next((q for q in ('\\"', '"', "'") if value.startswith(q)), "")
+    return f"{match[1]}{quote}{MASK}{quote}"

@@ -1,0 +1,222 @@
+"""Reads, writes and deletes of memory, skills and session history."""
+
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from typing import Any, ClassVar, TypeVar
+
+from mechtrace import _conventions as names
+from mechtrace import _hits
+from mechtrace._arguments import Signature
+from mechtrace._block import Attributes, Block
+from mechtrace._capture import UNSET, Capture, Item
+from mechtrace._content import as_text
+from mechtrace._warnings import warn_once
+
+T = TypeVar("T")
+
+_KEY_PARAMETERS = ("key", "id", "memory_id", "name", "path", "skill")
+_CONTENT_PARAMETERS = ("content", "text", "value", "memory", "body", "fact", "note")
+_QUERY_PARAMETERS = ("query", "question", "q", "text", "prompt")
+
+
+class _StateBlock(Block):
+    _located: ClassVar[tuple[str, ...]] = ("key", "scope", "source")
+
+    @property
+    def key(self) -> Any:
+        key = self._fields.get("key")
+        return None if key is UNSET else key
+
+    @key.setter
+    def key(self, value: Any) -> None:
+        self._fields["key"] = value
+
+    def _name(self, capture: Capture) -> str:
+        return self._kind if self.key is None else f"{self._kind} {capture.name(self.key)}"
+
+    def _closing(self, capture: Capture) -> Attributes:
+        place = names.fields_of(self._kind)
+        values = {
+            place.key: self.key,
+            names.SCOPE: self._fields["scope"],
+            place.source: self._fields["source"],
+        }
+        return {name: capture.name(value) for name, value in values.items() if value is not None}
+
+    @staticmethod
+    def _unclaimed(signature: Signature, *claims: Mapping[str, Any]) -> list[str]:
+        taken = {place for claim in claims for place in claim.values() if isinstance(place, str)}
+        return [name for name in signature.required if name not in taken]
+
+
+class Read(_StateBlock):
+    """Pass what the store gave through `returned`."""
+
+    _located = (*_StateBlock._located, "query")
+    _found: list[Item] | None = None
+    _unknown = False
+
+    def returned(self, value: T, *, items: Callable[[T], Any] | None = None) -> T:
+        """Records the hits in `value` and gives it back. Use the result in place of `value`.
+
+        `items` maps a value of your own shape to records, a {key: content} dict or (key, content) pairs.
+        Several calls, one for each page of results, add up.
+        """
+        if self._open is not None:
+            try:
+                found = self._hits_in(value, items or self._fields["items"])
+            except Exception as error:
+                warn_once(f"the hits of a {self._kind} could not be read", error)
+                found = None
+            if found is None:
+                warn_once(f"a {self._kind} returned a {type(value).__name__} of unknown shape: pass items=")
+                self._unknown = True
+            else:
+                self._found = self._found or []
+                self._found += map(_frozen, found)
+        return value
+
+    def _hits_in(self, value: Any, items: Callable[[Any], Any] | None) -> list[Item] | None:
+        if items is not None and value is not None:
+            value = items(value)
+            if self._kind != "skill_list" and not (self.key is not None and isinstance(value, str)):
+                return _hits.chosen_hits(value)
+        if self._kind == "skill_list":
+            return _hits.offered_skills(value)
+        if self.key is None or hasattr(value, "__next__") or hasattr(value, "__await__"):
+            return _hits.search_hits(value)
+        return _hits.keyed_hits(self.key, value)
+
+    def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
+        guessed = {"scope": signature.first_of("scope")}
+        if "key" in told or "query" in told or self._kind == "skill_list":
+            return guessed
+        if query := signature.first_of(*_QUERY_PARAMETERS):
+            return guessed | {"query": query}
+        if key := signature.first_of(*_KEY_PARAMETERS):
+            return guessed | {"key": key}
+        rest = self._unclaimed(signature, guessed, told)
+        return guessed | ({"key" if self._kind == "skill_read" else "query": rest[0]} if rest else {})
+
+    def _returned(self, value: Any) -> Any:
+        return self.returned(value)
+
+    def _streamed(self, values: list[Any], whole: bool) -> None:
+        if not whole:
+            self._fields["complete"] = False
+        if self.key is not None and values and all(isinstance(value, str) for value in values):
+            self.returned("".join(values))
+        elif values or whole:
+            self.returned(values)
+
+    def _opening(self, capture: Capture) -> Attributes:
+        query = self._fields.get("query")
+        return {} if query is None else {names.fields_of(self._kind).query: capture.text(query)}
+
+    def _closing(self, capture: Capture) -> Attributes:
+        attributes = super()._closing(capture)
+        if self._found is not None and not self._unknown:
+            attributes[names.fields_of(self._kind).records] = capture.records(self._found)
+        flags = {names.COMPLETE: self._fields.get("complete"), names.FROZEN: self._fields.get("frozen")}
+        return attributes | {name: True for name, on in flags.items() if on}
+
+
+class Write(_StateBlock):
+    """`key` and `content` can be set inside the block, for a store that decides them."""
+
+    _located = (*_StateBlock._located, "content", "retires", "expires_at", "description", "tools")
+
+    @property
+    def content(self) -> Any:
+        content = self._fields["content"]
+        return None if content is UNSET else content
+
+    @content.setter
+    def content(self, value: Any) -> None:
+        self._fields["content"] = value
+        if self._open is not None:
+            self._written = _frozen(Item(content=value))
+
+    _written = Item()
+
+    def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
+        guessed: dict[str, Any] = {
+            name: name for name in ("scope", "description", "tools", "expires_at") if name in signature.names
+        }
+        for field, candidates in (("key", _KEY_PARAMETERS), ("content", _CONTENT_PARAMETERS)):
+            if (
+                field not in told
+                and (found := signature.first_of(*candidates))
+                and found not in told.values()
+            ):
+                guessed[field] = found
+        rest, known = self._unclaimed(signature, guessed, told), guessed | dict(told)
+        if "content" not in known and rest:
+            guessed["content"] = rest.pop()
+        # A lone parameter beside the content is its key, unless it says whose memory this is.
+        if "key" not in known and len(rest) == 1 and not any(w in rest[0] for w in ("user", "tenant", "db")):
+            guessed["key"] = rest[0]
+        return guessed
+
+    def _returned(self, value: Any) -> Any:
+        if (key_from := self._fields.get("key_from")) is not None:
+            try:
+                self.key = key_from(value)
+            except Exception as error:
+                warn_once("key_from= failed", error)
+        return value
+
+    def _opening(self, capture: Capture) -> Attributes:
+        self._written = _frozen(Item(content=self._fields["content"]))
+        return {}
+
+    def _closing(self, capture: Capture) -> Attributes:
+        attributes, fields = super()._closing(capture), self._fields
+        attributes[names.fields_of(self._kind).records] = capture.records(
+            [self._written._replace(key=self.key)]
+        )
+        for name, field in ((names.RETIRES, "retires"), (names.SKILL_TOOLS, "tools")):
+            if values := fields.get(field):
+                several = isinstance(values, list | tuple | set | frozenset)
+                attributes[name] = [capture.name(value) for value in (values if several else [values])]
+        if self._kind == "skill_write" and fields.get("description") is not None:
+            attributes[names.SKILL_DESCRIPTION] = capture.text(fields["description"])
+        if (expiry := _nanoseconds(fields.get("expires_at"))) is not None:
+            attributes[names.EXPIRES_AT] = expiry
+        return attributes
+
+
+class Delete(_StateBlock):
+    def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
+        guessed = {"scope": signature.first_of("scope")}
+        taken = {place for place in (guessed | dict(told)).values() if isinstance(place, str)}
+        rest = [name for name in signature.names if name not in taken]
+        key = signature.first_of(*_KEY_PARAMETERS) or (rest[0] if rest else None)
+        # Only a function that can take no key at all is a clear.
+        return guessed | {"key": key or (None if signature.is_variadic else UNSET)}
+
+    def _closing(self, capture: Capture) -> Attributes:
+        clears = self._kind == "memory_delete" and self._fields["key"] is UNSET
+        return super()._closing(capture) | ({names.CLEAR: True} if clears else {})
+
+
+def _frozen(item: Item) -> Item:
+    """The item as it is now: the agent may change a dict or object afterwards."""
+    if isinstance(item.content, str) and item.whole is UNSET:
+        return item
+    content, whole = (
+        UNSET if v is UNSET or (text := as_text(v)) is None else text for v in (item[1], item[3])
+    )
+    return item._replace(content=content, whole=whole)
+
+
+def _nanoseconds(moment: object) -> int | None:
+    if moment is None:
+        return None
+    try:
+        if isinstance(moment, str | date):
+            moment = datetime.fromisoformat(str(moment)).timestamp()
+        return min(int(float(moment) * 1e9), 2**62)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError, OSError) as error:
+        warn_once("expires_at must be a datetime, ISO 8601 text or seconds since 1970", error)
+        return None
