@@ -1,0 +1,1 @@
+"""The mechtrace command: parse, call, print."""

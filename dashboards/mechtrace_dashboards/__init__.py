@@ -1,0 +1,1 @@
+"""The Dash app for triage. `mechtrace serve` starts it."""

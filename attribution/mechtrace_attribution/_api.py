@@ -1,0 +1,124 @@
+"""The one API behind the commands, the dashboard and notebooks."""
+
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mechtrace._inbox import store_path
+from mechtrace_attribution._audit import report, run_detail
+from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.report import Audit
+from mechtrace_attribution._audit.run_detail import SpanDetail
+from mechtrace_attribution._ingest.importer import import_paths
+from mechtrace_attribution._ingest.job import Problem
+from mechtrace_attribution._store.fold import ensure_store, up_to_date
+
+PathLike = str | os.PathLike[str]
+
+
+def open(
+    store: PathLike | None = None,
+    *,
+    grace: int = 3,
+    skew: float = 2.0,
+    settle: float = 0.0,
+    create: bool = False,
+) -> "Store":
+    """Opens a store: by default $MECHTRACE_STORE, else ./.mechtrace.
+
+    Args:
+        grace: How many later runs must finish before a version can be called never read.
+        skew: By how many seconds the clocks of two hosts may differ.
+        settle: How many seconds a backing store may take to show a write.
+        create: Make an empty store if there is none, instead of raising MechtraceError.
+    """
+    path = store_path(store)
+    if create:
+        ensure_store(path)
+    return Store(path, Rules(grace, skew, settle))
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`runs`, `spans` and `tool_calls` count only what the store did not hold before."""
+
+    runs: int
+    spans: int
+    tool_calls: int
+    files: dict[str, int]  # format: how many files were read as it
+    skipped: list[str]  # files in a given folder that are of no known format
+    problems: list[Problem]  # each with .file, .line and .message
+
+
+def import_logs(
+    paths: PathLike | Iterable[PathLike], store: PathLike | None = None, *, scope: str | None = None
+) -> Imported:
+    """Adds what is new in agent logs or OTLP files to a store. The sources are only read."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    folder = store_path(store)
+    sent = import_paths([Path(path).expanduser() for path in given], folder, scope)
+    counts = report.count_new(Analysis(up_to_date(folder).paths(folder), Rules()), sent.new_spans)
+    return Imported(**counts, files=sent.files, skipped=sent.skipped, problems=sent.problems)
+
+
+class Store:
+    """Made by `open`. Each call sees the spans written until then, and threads may share it."""
+
+    def __init__(self, path: Path, rules: Rules) -> None:
+        self.path = path
+        self._rules = rules
+        self._lock = threading.Lock()
+        self._segments = up_to_date(path).paths(path)
+        self._analysis = Analysis(self._segments, rules)
+
+    def sql(self, query: str) -> pl.DataFrame:
+        """Runs a DuckDB query over the views spans, runs, writes, reads, versions, findings and evidence."""
+        with self._lock:
+            return self._current().user_query(query)
+
+    def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
+        """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
+        with self._lock:
+            return report.audit(self._current(), scope, since)
+
+    def evidence(self, finding_id: str) -> pl.DataFrame:
+        """The spans that show a finding, in order of time, each with its role and the item's content."""
+        with self._lock:
+            return report.evidence(self._current(), finding_id)
+
+    def runs(self) -> pl.DataFrame:
+        """Every run, newest first, with its number of findings and the start of its input and output."""
+        with self._lock:
+            return run_detail.runs(self._current())
+
+    def run(self, run_id: str) -> dict[str, Any]:
+        """A row of the runs view. Any start of the id that names one run will do."""
+        with self._lock:
+            return run_detail.run(self._current(), run_id)
+
+    def tree(self, run_id: str | None) -> pl.DataFrame:
+        """A run's spans in call-tree order, with their depth. None gives the spans outside any run."""
+        with self._lock:
+            return run_detail.tree(self._current(), run_id)
+
+    def reads(self, run_id: str) -> pl.DataFrame:
+        """A run's rows of the reads view: each item it read, with the write behind it."""
+        with self._lock:
+            return run_detail.reads(self._current(), run_id)
+
+    def span(self, trace_id: str, span_id: str) -> SpanDetail:
+        """One span's payload, with the write behind each item it read and the reads of each it wrote."""
+        with self._lock:
+            return run_detail.span(self._current(), trace_id, span_id)
+
+    def _current(self) -> Analysis:
+        segments = up_to_date(self.path).paths(self.path)
+        if segments != self._segments:
+            self._segments, self._analysis = segments, Analysis(segments, self._rules)
+        return self._analysis

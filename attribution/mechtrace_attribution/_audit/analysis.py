@@ -1,0 +1,98 @@
+"""Runs the SQL files over one snapshot of a store, as far as a question needs."""
+
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from mechtrace_attribution._audit.registry import CAUSES, KINDS
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._store.schema import SCHEMA
+
+_SQL = resources.files(__package__) / "sql"
+_RUN_STEPS = ("01_spans", "02_runs")
+_AUDIT_STEPS = (
+    "03_events",
+    "04_versions",
+    "05_links",
+    "06_lineage_views",
+    "07_faults",
+    *(f"findings/{kind}" for kind in KINDS),
+    "08_findings",
+    "09_scores",
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    grace: int = 3
+    skew: float = 2.0
+    settle: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.grace <= 10_000:
+            raise MechtraceError(f"grace is a number of runs from 0 to 10,000, not {self.grace}")
+        for name, seconds in (("skew", self.skew), ("settle", self.settle)):
+            if not 0 <= seconds <= 1e8:
+                raise MechtraceError(f"{name} is a number of seconds from 0 to 100,000,000, not {seconds}")
+
+
+class Analysis:
+    def __init__(self, segments: list[Path], rules: Rules) -> None:
+        self._done: set[str] = set()
+        self._db = db = duckdb.connect(config={"autoinstall_known_extensions": False})
+        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        db.execute("SET VARIABLE grace = ?::BIGINT", [rules.grace])
+        db.execute("SET VARIABLE skew_ns = ?::BIGINT", [round(rules.skew * 1e9)])
+        db.execute("SET VARIABLE settle_ns = ?::BIGINT", [round(rules.settle * 1e9)])
+        db.from_arrow(pa.Table.from_pylist([cause._asdict() for cause in CAUSES])).create("_causes")
+        if segments:
+            db.execute("SET VARIABLE segments = ?", [[_literal_path(path) for path in segments]])
+            db.execute(
+                "CREATE VIEW _stored AS FROM read_parquet(getvariable('segments'), hive_partitioning = false)"
+            )
+        else:
+            db.from_arrow(SCHEMA.empty_table()).create("_stored")
+
+    def query(
+        self, sql: str, parameters: dict[str, Any] | None = None, *, audit: bool = True
+    ) -> pl.DataFrame:
+        """`audit=False` is for a query that needs only spans and runs."""
+        for step in _RUN_STEPS + _AUDIT_STEPS if audit else _RUN_STEPS:
+            self._run(step)
+        return pl.DataFrame(self._db.sql(sql, params=parameters).to_arrow_table())
+
+    def provide(self, name: str, frame: pl.DataFrame) -> None:
+        self._db.register(name, frame.to_arrow())
+
+    def user_query(self, sql: str) -> pl.DataFrame:
+        try:
+            statements = self._db.extract_statements(sql)
+            reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+            if len(statements) != 1 or statements[0].type not in reading:
+                raise MechtraceError("give one query that only reads, such as: select * from findings")
+            return self.query(sql)
+        except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
+            raise MechtraceError(str(error)) from None
+
+    def _run(self, step: str) -> None:
+        if step in self._done:
+            return
+        sql = (_SQL / f"{step}.sql").read_text(encoding="utf-8")
+        try:
+            if kind := step.partition("findings/")[2]:
+                self._db.execute(f"INSERT INTO _faults BY NAME SELECT ? AS kind, * FROM (\n{sql}\n)", [kind])
+            else:
+                self._db.execute(f"BEGIN;\n{sql}\nCOMMIT")
+        except duckdb.Error as error:
+            raise MechtraceError(f"the analysis stopped at {step}: {error}") from error
+        self._done.add(step)
+
+
+def _literal_path(path: Path) -> str:
+    """DuckDB takes a path as a glob."""
+    return "".join(f"[{character}]" if character in "*?[" else character for character in str(path))

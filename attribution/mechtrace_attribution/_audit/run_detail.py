@@ -1,0 +1,117 @@
+"""A list of runs, one run's tree and one span's payload: three reads of very different cost."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.tree import in_tree_order
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._store.rows import events_in
+
+_RUNS = """
+SELECT r.* REPLACE (left(input, 200) AS input, left(output, 200) AS output), coalesce(f.n, 0) AS findings
+FROM runs r
+LEFT JOIN (
+    SELECT run_id, count(*) AS n
+    FROM (SELECT unnest(run_ids) AS run_id FROM _findings WHERE severity <> 'hint')
+    GROUP BY run_id
+) f USING (run_id)
+ORDER BY start_time DESC, run_id
+"""
+
+_RUN = "FROM runs WHERE starts_with(run_id, $id) ORDER BY run_id <> $id, run_id LIMIT 4"
+
+_TREE = """
+WITH faults AS (
+    SELECT e.trace_id, e.span_id, list(DISTINCT f.kind ORDER BY f.kind) AS kinds
+    FROM evidence e JOIN _findings f ON f.id = e.finding_id
+    WHERE e.at_fault AND f.severity <> 'hint' AND e.run_id IS NOT DISTINCT FROM $run
+    GROUP BY ALL
+)
+SELECT
+    s.span_id, s.parent_id, s.name, s.kind, s.start_time, s.duration_ms, s.failed, s.error,
+    left(coalesce(s.query, s.input, s.output), 200) AS preview,
+    e.items AS hits,
+    coalesce(e.is_read AND e.items IS NULL AND NOT e.failed, false) AS unobservable,
+    coalesce(f.kinds, []) AS findings,
+    s.trace_id, s.start_ns, s.end_ns,
+    coalesce(s.span_id = r.span_id AND s.trace_id = r.trace_id, false) AS is_root
+FROM spans s
+LEFT JOIN _runs r USING (run_id)
+LEFT JOIN (SELECT trace_id, span_id, is_read, failed, if(is_read, items, NULL) AS items FROM _events) e
+    ON e.trace_id = s.trace_id AND e.span_id = s.span_id
+LEFT JOIN faults f ON f.trace_id = s.trace_id AND f.span_id = s.span_id
+WHERE s.run_id IS NOT DISTINCT FROM $run AND s.kind <> 'score'
+ORDER BY s.start_ns, s.end_ns, s.span_id
+"""
+
+_THIS_SPAN = "trace_id = $trace AND span_id = $span"
+
+_READERS = f"""
+SELECT r.version_id, r.run_id, r.span_id, r.start_time
+FROM reads r SEMI JOIN (FROM writes WHERE {_THIS_SPAN}) w USING (version_id)
+WHERE r.kind <> 'skill_list'
+ORDER BY r.start_time
+"""
+
+_FINDINGS = f"""
+SELECT f.*, e.role, e.at_fault
+FROM findings f JOIN (FROM evidence WHERE {_THIS_SPAN}) e ON e.finding_id = f.id
+ORDER BY e.at_fault DESC, f.severity = 'hint', f.id
+"""
+
+
+@dataclass(frozen=True)
+class SpanDetail:
+    span: dict[str, Any]  # a row of the spans view
+    events: list[dict[str, Any]]
+    reads: pl.DataFrame  # its rows of the reads view
+    writes: pl.DataFrame  # its rows of the writes view
+    readers: pl.DataFrame  # the reads of the versions that it made
+    findings: pl.DataFrame
+
+
+def runs(analysis: Analysis) -> pl.DataFrame:
+    return analysis.query(_RUNS)
+
+
+def run(analysis: Analysis, run_id: str) -> dict[str, Any]:
+    found = analysis.query(_RUN, {"id": run_id.strip()}, audit=False)
+    if found.is_empty() or not run_id.strip():
+        raise MechtraceError(f"no run has the id {run_id!r}")
+    if len(found) > 1 and found["run_id"][0] != run_id:
+        raise MechtraceError(f"several runs start with {run_id!r}, such as {', '.join(found['run_id'])}")
+    row = found.row(0, named=True)
+    return row | {"labels": json.loads(row["labels"] or "{}")}
+
+
+def tree(analysis: Analysis, run_id: str | None) -> pl.DataFrame:
+    whole_id = None if run_id is None else run(analysis, run_id)["run_id"]
+    return in_tree_order(analysis.query(_TREE, {"run": whole_id}))
+
+
+def reads(analysis: Analysis, run_id: str) -> pl.DataFrame:
+    this = {"run": run(analysis, run_id)["run_id"]}
+    return analysis.query("FROM reads WHERE run_id = $run ORDER BY start_time, span_id, item", this)
+
+
+def span(analysis: Analysis, trace_id: str, span_id: str) -> SpanDetail:
+    this = {"trace": trace_id, "span": span_id}
+    found = analysis.query(f"FROM spans WHERE {_THIS_SPAN}", this)
+    if found.is_empty():
+        raise MechtraceError(f"no span has the id {span_id!r}")
+    row = found.row(0, named=True)
+    kind, nothing = row["kind"], pl.DataFrame()
+    writes = kind.endswith(("_write", "_delete"))
+    reads = kind.endswith(("_read", "_list", "_lookup"))
+    return SpanDetail(
+        span=row | {name: json.loads(row[name] or "{}") for name in ("attributes", "resource")},
+        events=events_in(analysis.query(f"SELECT rest FROM _stored WHERE {_THIS_SPAN}", this).item()),
+        reads=analysis.query(f"FROM reads WHERE {_THIS_SPAN} ORDER BY item", this) if reads else nothing,
+        writes=analysis.query(f"FROM writes WHERE {_THIS_SPAN} ORDER BY item", this) if writes else nothing,
+        readers=analysis.query(_READERS, this) if writes else nothing,
+        findings=analysis.query(_FINDINGS, this) if reads or writes else nothing,
+    )

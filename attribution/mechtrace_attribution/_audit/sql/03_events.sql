@@ -1,0 +1,122 @@
+-- Reads and writes, and the items in them. Text stays on disk: lineage needs only hashes.
+
+-- A place is one backing store of one scope and channel. An artifact is a key in a place.
+CREATE MACRO _place(scope, channel, source) AS hash(concat(strlen(scope), ':', scope, channel, ':', source));
+CREATE MACRO _artifact(place, key) AS hash(concat(place, ':', key));
+CREATE MACRO _hash_key(hash) AS 'sha256:' || hash;
+
+-- Clocks of different hosts may disagree by the skew, and a store may take `settle` to show a write.
+CREATE MACRO _skew(host, other) AS if(host IS NOT DISTINCT FROM other, 0, getvariable('skew_ns'));
+CREATE MACRO _delay(host, other) AS _skew(host, other) + getvariable('settle_ns');
+CREATE MACRO _never() AS 9000000000000000000;
+
+CREATE TABLE _events AS
+WITH events AS (
+    SELECT
+        s.trace_id,
+        s.span_id,
+        s.run_id,
+        s.kind,
+        _is_read(s.kind) AS is_read,
+        split_part(s.kind, '_', 1) AS channel,
+        coalesce(s.scope, r.scope, 'default') AS scope,
+        s.scope IS NOT NULL OR s.run_id IS NOT NULL AS scope_known,
+        r.scope AS run_scope,
+        coalesce(s.source, '') AS source,
+        s.key,
+        hash(s.key, s.query) AS request,
+        s.start_ns,
+        s.end_ns,
+        s.host,
+        s.failed,
+        len(s.records) AS items,
+        coalesce(s.complete, false) AS complete,
+        coalesce(s.frozen, false) AS frozen,
+        coalesce(s.clears, false) AS clears,
+        coalesce(s.patch, false) AS patch,
+        s.tool_name IS NOT NULL AS by_model,
+        s.retires,
+        s.expires_ns,
+        s.records::STRUCT(id VARCHAR, hash VARCHAR, whole_hash VARCHAR, words INTEGER, scope VARCHAR, deleted BOOLEAN)[] AS records
+    FROM _spans s LEFT JOIN _runs r USING (run_id)
+    WHERE _is_read(s.kind) OR _is_write(s.kind)
+)
+-- Events are numbered in the order they ended, so that equal times still give one order.
+SELECT row_number() OVER (ORDER BY end_ns, start_ns, span_id, trace_id) AS event, _place(scope, channel, source) AS place, *
+FROM events;
+
+CREATE VIEW _items AS
+SELECT
+    * EXCLUDE (records),
+    unnest(if(len(records) > 0, records, [NULL])) AS record,
+    unnest(range(1, greatest(len(records), 1) + 1)) AS item
+FROM _events;
+
+CREATE VIEW _texts AS
+SELECT trace_id, span_id, generate_subscripts(records, 1) AS item, unnest(records).content AS content
+FROM _stored
+WHERE records IS NOT NULL;
+
+-- Each item that a read returned, as it was recorded. A hit that names a scope belongs to that scope.
+CREATE VIEW _returned AS
+SELECT
+    event,
+    item,
+    coalesce(record.scope, scope) AS scope,
+    record.scope IS NOT NULL AS names_scope,
+    channel,
+    source,
+    _place(coalesce(record.scope, scope), channel, source) AS place,
+    coalesce(record.id, key) AS key,
+    if(kind = 'skill_list', NULL, record.hash) AS hash,
+    record.whole_hash,
+    record.words,
+    kind = 'skill_list' AS offer,
+    run_id,
+    start_ns,
+    end_ns,
+    host
+FROM _items
+WHERE is_read AND NOT failed AND items > 0;
+
+-- Each item that a write stored or deleted, failed ones too.
+CREATE TABLE _written AS
+WITH
+given AS (
+    SELECT
+        event, item, place, scope, channel, source, run_id, start_ns, end_ns, host, failed, expires_ns,
+        kind LIKE '%delete' OR coalesce(record.deleted, false) AS deletes,
+        coalesce(record.id, key) AS key,
+        record.hash,
+        record.words
+    FROM _items
+    WHERE NOT is_read
+),
+-- A store that assigns ids shows, in a later read, which one a write with no key was given.
+assigned AS (
+    SELECT place, hash, end_ns, min(key) AS key
+    FROM _returned
+    SEMI JOIN (SELECT place, hash FROM given WHERE key IS NULL) USING (place, hash)
+    ANTI JOIN given USING (place, hash, key)
+    WHERE key IS NOT NULL
+    GROUP BY ALL
+),
+keyed AS (
+    SELECT * FROM given WHERE key IS NOT NULL
+    UNION ALL
+    SELECT g.* REPLACE (coalesce(if(g.failed, NULL, a.key), _hash_key(g.hash)) AS key)
+    FROM (SELECT * FROM given WHERE key IS NULL AND NOT deletes) g
+    ASOF LEFT JOIN assigned a ON a.place = g.place AND a.hash = g.hash AND a.end_ns >= g.start_ns
+)
+SELECT _artifact(place, key) AS artifact, * FROM keyed WHERE key IS NOT NULL;
+
+-- The runs of a scope: its own, and those that touched it by name.
+CREATE TABLE _scope_runs AS
+SELECT x.scope, r.* EXCLUDE (scope)
+FROM (SELECT scope, run_id FROM _runs UNION SELECT scope, run_id FROM _events) x JOIN _runs r USING (run_id);
+
+-- Whether a write may be missing from a scope's history between two times.
+CREATE TABLE _lost_writes AS SELECT scope, start_ns, end_ns FROM _scope_runs WHERE lost_writes;
+CREATE MACRO _write_missing(in_scope, from_ns, to_ns) AS EXISTS (
+    SELECT 1 FROM _lost_writes gap WHERE gap.scope = in_scope AND gap.end_ns >= from_ns AND gap.start_ns <= to_ns
+);

@@ -1,0 +1,20 @@
+-- Each file in findings/ selects one row for each time its fault showed, with some of these columns.
+
+CREATE TABLE _faults (
+    kind VARCHAR,
+    version BIGINT,       -- the version at fault; a failed write has none, and gives `event` and `item`
+    event BIGINT,         -- the read or write that shows it
+    item BIGINT,
+    other_event BIGINT,   -- a second span that belongs to the evidence
+    other_run_id VARCHAR, -- a second run that it touched
+    cause VARCHAR,        -- picks the registry's sentence and advice
+    detail VARCHAR,       -- goes into that sentence
+    scope VARCHAR,        -- if not the artifact's
+    seen_ns BIGINT,       -- if not the end of `event`
+    mended BOOLEAN
+);
+
+CREATE MACRO _quoted(text) AS (
+    '"' || if(length(text) > 70, left(regexp_replace(trim(left(text, 300)), '\s+', ' ', 'g'), 67) || '...', regexp_replace(trim(text), '\s+', ' ', 'g')) || '"'
+);
+CREATE MACRO _count(n, noun) AS concat(n, ' ', noun, if(n = 1, '', 's'));

@@ -1,0 +1,98 @@
+-- Gathers faults into one finding for each version and kind.
+
+CREATE TABLE _occurrences AS
+SELECT
+    left(md5(concat_ws(
+        chr(31), f.kind, f.scope, coalesce(v.version_id, concat_ws(chr(31), w.scope, w.channel, w.source, w.key, w.hash))
+    )), 12) AS id,
+    f.* REPLACE (coalesce(f.scope, v.scope, w.scope) AS scope, coalesce(f.seen_ns, e.end_ns) AS seen_ns),
+    e.run_id,
+    e.channel,
+    coalesce(v.source, w.source) AS source,
+    coalesce(v.key, w.key) AS key,
+    v.version_id,
+    if(v.version IS NULL OR v.hash IS NOT NULL, coalesce(v.event, f.event), NULL) AS text_event,
+    coalesce(v.item, f.item) AS text_item
+FROM _faults f
+JOIN _events e USING (event)
+LEFT JOIN _versions v USING (version)
+LEFT JOIN _written w ON w.event = f.event AND w.item = f.item;
+
+CREATE TABLE _findings AS
+WITH
+touched AS (
+    SELECT id, list(t.run_id ORDER BY r.start_ns, t.run_id) AS run_ids, count(*) FILTER (r.failed) AS failed_runs
+    FROM (SELECT id, run_id FROM _occurrences UNION SELECT id, other_run_id FROM _occurrences) t JOIN _runs r USING (run_id)
+    GROUP BY id
+),
+latest AS (
+    SELECT
+        *,
+        min(seen_ns) OVER w AS first_ns,
+        bool_or(NOT coalesce(mended, false)) OVER w AS active,
+        count(DISTINCT event) OVER w AS times
+    FROM _occurrences
+    WINDOW w AS (PARTITION BY id)
+    QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen_ns DESC, event DESC, cause) = 1
+),
+excerpts AS (
+    SELECT e.event AS text_event, t.item AS text_item, _quoted(t.content) AS excerpt
+    FROM _texts t JOIN _events e USING (trace_id, span_id)
+    WHERE e.event IN (SELECT text_event FROM latest)
+),
+named AS (
+    SELECT
+        f.*,
+        CASE
+            WHEN x.excerpt IS NULL OR f.channel = 'skill' THEN concat(f.channel, ' ', _quoted(f.key))
+            WHEN f.key LIKE 'sha256:%' THEN concat(f.channel, ' ', x.excerpt)
+            ELSE concat(f.channel, ' ', f.key, ' = ', x.excerpt)
+        END AS subject
+    FROM latest f LEFT JOIN excerpts x USING (text_event, text_item)
+)
+SELECT
+    f.id,
+    f.kind,
+    f.cause,
+    c.evidence,
+    c.severity,
+    f.active,
+    f.scope,
+    f.channel,
+    f.source,
+    f.key,
+    coalesce(t.run_ids, []) AS run_ids,
+    format(c.sentence, f.subject, if(t.run_ids IS NULL, _count(f.times, 'call') || ' outside any run', _count(len(t.run_ids), 'run')), coalesce(f.detail, '')) AS sentence,
+    c.title,
+    c.advice,
+    coalesce(t.failed_runs, 0) AS failed_runs,
+    f.first_ns,
+    f.seen_ns AS last_ns,
+    f.version_id
+FROM named f JOIN _causes c USING (kind, cause) LEFT JOIN touched t USING (id);
+
+-- Worst first.
+CREATE VIEW findings AS
+SELECT
+    id, kind, cause, evidence, severity, active, scope, channel, source, key, run_ids,
+    upper(sentence[1]) || sentence[2:] AS message,
+    title, advice, failed_runs, _time(first_ns) AS first_seen, _time(last_ns) AS last_seen, version_id
+FROM _findings
+ORDER BY
+    active DESC, list_position(['error', 'warning', 'hint'], severity), failed_runs DESC, len(run_ids) DESC,
+    last_ns DESC, id;
+
+-- The spans that show each finding.
+CREATE VIEW evidence AS
+WITH
+shown AS (SELECT o.*, c.role, c.other_role FROM _occurrences o JOIN _causes c USING (kind, cause)),
+roles AS (
+    SELECT id, event, role, true AS at_fault FROM shown
+    UNION SELECT id, other_event, other_role, false FROM shown
+    UNION SELECT id, v.event, if(v.traced, 'written', 'first seen'), false
+    FROM shown s JOIN _versions v USING (version)
+    WHERE v.event <> s.event
+)
+SELECT r.id AS finding_id, r.role, r.at_fault, e.run_id, e.span_id, e.kind, _time(e.end_ns) AS "time", e.trace_id
+FROM roles r JOIN _events e USING (event)
+ORDER BY r.id, e.event;

@@ -1,0 +1,34 @@
+-- A version became current while another key of its scope and channel held the same content.
+WITH
+paired AS (
+    SELECT
+        *,
+        arg_max(version, (until_ns, -since_ns, -version)) OVER (
+            PARTITION BY scope, channel, hash ORDER BY since_ns, event, item
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS original
+    FROM _versions
+    WHERE words >= 3 AND hash IS NOT NULL AND channel <> 'session'
+    QUALIFY original IS NOT NULL
+),
+copies AS MATERIALIZED (
+    SELECT c.*, o.key AS original_key, o.event AS original_event, o.is_current AS original_is_current
+    FROM paired c JOIN _versions o ON o.version = c.original
+    WHERE o.key <> c.key
+        AND o.until_ns > c.since_ns + _delay(c.host, coalesce(o.end_host, c.host))
+        -- An untraced hit with no key may be the very item that another read gave with its key.
+        AND NOT (NOT c.traced AND c.key LIKE 'sha256:%') AND NOT (NOT o.traced AND o.key LIKE 'sha256:%')
+        AND NOT _write_missing(c.scope, o.since_ns, _never())
+)
+SELECT
+    c.version,
+    c.event,
+    c.original_event AS other_event,
+    if(
+        EXISTS (SELECT 1 FROM _links l WHERE l.run_id = c.run_id AND l.hash = c.hash AND l.end_ns <= c.begun_ns),
+        'echo',
+        'copy'
+    ) AS cause,
+    _quoted(c.original_key) AS detail,
+    NOT (c.is_current AND c.original_is_current) AS mended
+FROM copies c

@@ -1,0 +1,22 @@
+-- A read by key found nothing, though a traced version was current throughout it.
+WITH lost AS (
+    SELECT v.version, v.is_current, r.event, r.start_ns
+    FROM (
+        SELECT *, _artifact(place, key) AS artifact FROM _events
+        WHERE kind IN ('memory_read', 'skill_read') AND key IS NOT NULL AND items = 0 AND NOT failed AND NOT frozen
+    ) r
+    ASOF JOIN (SELECT * FROM _versions WHERE last_event IS NOT NULL QUALIFY row_number() OVER (PARTITION BY artifact, since_ns ORDER BY version DESC) = 1) v ON v.artifact = r.artifact AND v.since_ns < r.start_ns
+    WHERE v.start_sure
+        AND r.start_ns > v.since_ns + _delay(r.host, v.host)
+        AND r.end_ns + _skew(r.host, v.end_host) < coalesce(v.ending_ns, _never())
+        AND r.end_ns + _skew(r.host, v.host) < coalesce(v.lapsed_ns, _never())
+        -- An empty value that was stored looks just like nothing.
+        AND coalesce(v.hash NOT IN (left(sha256('null'), 16), left(sha256('[]'), 16), left(sha256('{}'), 16)), true)
+        AND NOT _write_missing(v.scope, v.since_ns, r.end_ns)
+)
+SELECT
+    version,
+    event,
+    'not_found' AS cause,
+    NOT is_current OR coalesce(l.ns > start_ns, false) AS mended
+FROM lost LEFT JOIN (SELECT version, max(start_ns) AS ns FROM _links WHERE NOT offer GROUP BY version) l USING (version)

@@ -1,0 +1,104 @@
+-- While a version was current, `grace` later runs of its scope finished, and no later run read it.
+WITH
+unread AS MATERIALIZED (
+    SELECT * FROM _versions ANTI JOIN _reuse USING (version) WHERE traced AND channel <> 'session'
+),
+-- If several hosts share a scope, a run is later only beyond the skew.
+delays AS (
+    SELECT scope, getvariable('settle_ns') + if(count(DISTINCT coalesce(host, '')) > 1, getvariable('skew_ns'), 0) AS ns
+    FROM (SELECT scope, host FROM _events UNION SELECT scope, host FROM _scope_runs WHERE finished)
+    GROUP BY scope
+),
+-- From each start onwards: when the grace-th of the runs starting then or later had finished.
+deadlines AS (
+    SELECT DISTINCT
+        scope,
+        start_ns,
+        min(end_ns, greatest(getvariable('grace'), 1)) OVER (PARTITION BY scope ORDER BY start_ns DESC)[greatest(getvariable('grace'), 1)] AS ns
+    FROM _scope_runs
+    WHERE finished AND scope IN (SELECT scope FROM unread)
+),
+overdue AS MATERIALIZED (
+    SELECT v.*, d.start_ns AS first_later_ns
+    FROM (SELECT v.*, v.since_ns + d.ns AS after_ns FROM unread v JOIN delays d USING (scope)) v
+    ASOF LEFT JOIN deadlines d ON d.scope = v.scope AND d.start_ns > v.after_ns
+    WHERE getvariable('grace') = 0 OR d.ns <= v.until_ns
+),
+-- Reads that may have returned it unseen: their hits were not recorded, or their span was lost.
+unseen AS (
+    SELECT place, key, max(end_ns) AS ns FROM _events WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY ALL
+),
+lost AS (SELECT scope, max(end_ns) AS ns FROM _scope_runs WHERE lost_reads GROUP BY scope),
+-- Reads that returned it, but could not be linked: outside any run, by content alone, or (skills are
+-- often installed for every scope) in another scope.
+strays AS MATERIALIZED (
+    SELECT l.* FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
+    WHERE NOT l.offer AND NOT v.traced AND (NOT e.scope_known OR l.channel = 'skill')
+),
+-- One text that joins several memories, as a store may return for a prompt.
+joined AS (
+    SELECT place, string_agg(DISTINCT t.content, chr(10)) AS text
+    FROM (SELECT l.* FROM _links l JOIN _versions v USING (version) WHERE l.keyless AND NOT v.traced) l
+    JOIN _events e USING (event, place)
+    JOIN _texts t USING (trace_id, span_id, item)
+    GROUP BY place
+),
+inside_joined AS (
+    SELECT v.version
+    FROM overdue v JOIN joined j USING (place) JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
+    WHERE contains(j.text, t.content)
+),
+certain AS MATERIALIZED (
+    SELECT v.*
+    FROM overdue v
+    ANTI JOIN inside_joined USING (version)
+    LEFT JOIN lost USING (scope)
+    LEFT JOIN (SELECT * FROM unseen WHERE key IS NULL) search USING (place)
+    LEFT JOIN unseen by_key ON by_key.place = v.place AND by_key.key = v.key
+    WHERE greatest(lost.ns, search.ns, by_key.ns, 0) < v.since_ns
+        AND NOT EXISTS (
+            SELECT 1 FROM strays s
+            WHERE s.channel = v.channel AND s.key = v.key AND s.place <> v.place AND s.end_ns > v.since_ns
+                AND coalesce(s.hash = v.hash, true)
+        )
+        AND NOT EXISTS (
+            SELECT 1 FROM _links l
+            WHERE l.keyless AND l.place = v.place AND l.hash = v.hash AND l.end_ns > v.since_ns AND l.run_id IS DISTINCT FROM v.run_id
+        )
+),
+-- Why: what the reads of its channel were doing in those later runs.
+signs AS MATERIALIZED (
+    SELECT hash('offered', artifact) AS sign, start_ns FROM _links WHERE offer
+    UNION
+    SELECT hash('other_content', l.artifact), l.start_ns FROM _links l JOIN _versions v USING (version) WHERE NOT v.traced AND NOT l.offer
+    UNION
+    SELECT hash('outranked', e.place), e.start_ns
+    FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
+    WHERE v.traced AND NOT l.offer AND e.key IS NULL AND v.place = e.place
+    UNION
+    SELECT unnest([hash('passed_over', place), hash('other_source', _place(scope, channel, ''))]), start_ns FROM _events WHERE is_read
+),
+tests AS (
+    SELECT
+        v.version,
+        v.until_ns,
+        greatest(v.since_ns, least(r.end_ns, v.first_later_ns - 1)) AS after_ns,
+        unnest(['offered', 'other_content', 'outranked', 'passed_over', 'other_source']) AS cause,
+        unnest([v.artifact, v.artifact, v.place, v.place, _place(v.scope, v.channel, '')]) AS subject,
+        unnest([1, 2, 3, 4, 5]) AS rank
+    FROM certain v LEFT JOIN _runs r USING (run_id)
+),
+causes AS (
+    SELECT t.version, arg_min(t.cause, t.rank) AS cause
+    FROM (SELECT *, hash(cause, subject) AS sign FROM tests) t ASOF JOIN signs s ON s.sign = t.sign AND s.start_ns > t.after_ns
+    WHERE s.start_ns <= t.until_ns
+    GROUP BY t.version
+)
+SELECT
+    v.version,
+    v.event,
+    coalesce(c.cause, 'not_consulted') AS cause,
+    v.source AS detail,
+    greatest(v.since_ns, least(v.until_ns, (SELECT max(end_ns) FROM _scope_runs r WHERE r.scope = v.scope))) AS seen_ns,
+    NOT v.is_current AS mended
+FROM certain v LEFT JOIN causes c USING (version)

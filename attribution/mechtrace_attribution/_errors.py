@@ -1,0 +1,2 @@
+class MechtraceError(Exception):
+    """Bad input or a store that cannot be used. The message is meant for the user."""

@@ -1,0 +1,115 @@
+"""Turns a session's messages into turns, model calls and tool calls."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mechtrace import _conventions as names
+from mechtrace._capture import Item
+from mechtrace_attribution._ingest.hermes.sources import Message, Session
+from mechtrace_attribution._ingest.run_builder import Draft, RunBuilder
+from mechtrace_attribution._ingest.values import count, decoded, mapping, string
+
+AGENT = "hermes"
+REVISION = 1
+_INVOKED = re.compile(r'\[IMPORTANT: The user has invoked the "([^"]+)" (?:stacked )?skill')
+
+
+@dataclass
+class Call:
+    span: Draft
+    arguments: dict[str, Any]
+    result: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def took_effect(self) -> bool:
+        """Success alone is not enough: a change may only be staged, to wait for approval."""
+        return self.result.get("success") is True and not self.result.get("staged")
+
+
+class Turn(NamedTuple):
+    span: Draft
+    compacted: bool
+
+
+class Conversation:
+    def __init__(self, session: Session, scope: str) -> None:
+        self.session = session
+        self.run = RunBuilder(AGENT, REVISION, session.id, scope, detail=2 if session.home else 1)
+        self.turns: list[Turn] = []
+        self.calls: list[Call] = []
+        self.invoked: list[Draft] = []
+        self._waiting: dict[str, Call] = {}
+        self._describe_run()
+        previous = session.started
+        for message in session.messages:
+            if message.role == "user" or not self.turns:
+                self._open_turn(message)
+            if message.role == "assistant":
+                self._reply(message, previous)
+            elif message.role == "tool":
+                self._result(message)
+            self.turns[-1].span.reach(message.time)
+            previous = message.time
+
+    def _describe_run(self) -> None:
+        fields, root = self.session.fields, self.run.root
+        root.start, self.run.incomplete = self.session.started, self.session.damaged
+        root.values |= {
+            names.INPUT_TOKENS: count(fields.get("input_tokens")),
+            names.OUTPUT_TOKENS: count(fields.get("output_tokens")),
+        }
+        if prompt := string(fields.get("system_prompt")):
+            root.texts[names.SYSTEM_PROMPT] = [{"type": "text", "content": prompt}]
+        labels = {
+            name: value for name in ("source", "parent_session_id") if (value := string(fields.get(name)))
+        }
+        root.texts[names.LABELS] = json.dumps(labels) if labels else None
+
+    def _open_turn(self, message: Message) -> None:
+        turn = self.run.add(
+            f"turn:{message.time}", "step", f"turn {len(self.turns) + 1}", self.run.root, message.time
+        )
+        self.turns.append(Turn(turn, message.compacted))
+        if message.role != "user":
+            return
+        turn.texts[names.INPUT] = message.text
+        self.run.root.texts.setdefault(names.INPUT, message.text)
+        # A slash command puts the skill in the user's message, with its templates filled in.
+        for name in match[1].split() if (match := _INVOKED.match(message.text)) else ():
+            key = name.lstrip("/")
+            read = self.run.add(
+                f"invoked:{message.time}:{key}", "skill_read", f"skill_read {key}", turn, message.time
+            )
+            read.key, read.items = key, [Item(key)]
+            self.invoked.append(read)
+
+    def _reply(self, message: Message, previous: int) -> None:
+        turn, model = self.turns[-1].span, string(self.session.fields.get("model"))
+        start = min(previous, message.time)
+        reply = self.run.add(
+            f"reply:{message.time}", "llm", f"chat {model}".strip(), turn, start, message.time
+        )
+        reply.values[names.MODEL] = model or None
+        if message.text:
+            reply.texts[names.OUTPUT] = turn.texts[names.OUTPUT] = self.run.root.texts[names.OUTPUT] = (
+                message.text
+            )
+        for position, given in enumerate(message.calls):
+            function = mapping(given.get("function")) or given
+            call_id = string(given.get("id")) or f"{message.time}:{position}"
+            arguments = decoded(function.get("arguments"))
+            span = self.run.tool_call(call_id, string(function.get("name")), arguments, turn, message.time)
+            self._waiting[call_id] = Call(span, mapping(arguments))
+            self.calls.append(self._waiting[call_id])
+
+    def _result(self, message: Message) -> None:
+        call = self._waiting.pop(message.call_id or next(iter(self._waiting), ""), None)
+        if call is None:
+            return
+        call.result, call.span.whole = mapping(decoded(message.text)), True
+        call.span.reach(message.time)
+        call.span.texts[names.TOOL_RESULT] = message.text
+        if call.result.get("success") is False or (call.result.get("error") and "success" not in call.result):
+            call.span.error = string(call.result.get("error")) or "failed"

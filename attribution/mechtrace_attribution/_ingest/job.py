@@ -1,0 +1,45 @@
+"""What an importer is given, and the interface that it offers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}{'' if self.line is None else f':{self.line}'}: {self.message}"
+
+
+@dataclass
+class Job:
+    scope: str | None = None
+    problems: list[Problem] = field(default_factory=list)
+
+    def report(self, path: Path, line: int | None, message: str) -> None:
+        self.problems.append(Problem(str(path), line, message))
+
+
+class Probe(NamedTuple):
+    """The start of a file: its first bytes, and its first JSON objects if it has any."""
+
+    path: Path
+    head: bytes
+    objects: list[dict[str, Any]]
+
+
+class Format(Protocol):
+    """A module or package with these three names. List it in importer.FORMATS."""
+
+    NAME: str
+
+    def recognises(self, probe: Probe) -> bool: ...
+
+    def read(self, files: list[Probe], job: Job) -> Iterator[TracesData]:
+        """Gets all its files at once, since one run may lie in several."""

@@ -1,0 +1,136 @@
+"""Imports OTLP trace files: protobuf, or JSON as the specification, collectors and Tempo write it."""
+
+import base64
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+
+from mechtrace import _conventions as names
+from mechtrace._otlp import put_attributes
+from mechtrace_attribution._ingest.job import Job, Probe
+from mechtrace_attribution._ingest.json_files import MAX_DOCUMENT, TOO_LARGE, objects_in
+from mechtrace_attribution._ingest.values import mapping, mappings
+
+NAME = "OTLP"
+BINARY_SUFFIXES = (".pb", ".binpb", ".protobuf", ".otlp", ".bin")
+
+_GROUPS = ("resourceSpans", "resource_spans", "batches")
+_LIBRARIES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
+_LIBRARY = ("scope", "instrumentationLibrary", "instrumentation_library")
+_HEX_DIGITS = {"traceId": 32, "trace_id": 32} | dict.fromkeys(
+    ("spanId", "span_id", "parentSpanId", "parent_span_id"), 16
+)
+_HEX = re.compile("(?:0x)?([0-9a-fA-F]+)")
+_UNREADABLE = (json_format.ParseError, TypeError, ValueError, RecursionError, OverflowError, SystemError)
+
+
+def recognises(probe: Probe) -> bool:
+    if probe.objects:
+        return any(name in value for value in probe.objects for name in _GROUPS)
+    with contextlib.suppress(DecodeError, OSError):
+        return (
+            any(_spans_of(batch) for batch in _protobuf_batches(probe.path)) if _is_protobuf(probe) else False
+        )
+    return False
+
+
+def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
+    for probe in files:
+        for line, batch in _json_batches(probe.path, job) if probe.objects else _binary(probe.path, job):
+            for group in batch.resource_spans:
+                for library in group.scope_spans:
+                    _keep_valid(library.spans, probe.path, line, job)
+            yield batch
+
+
+def _keep_valid(spans: Any, path: Path, line: int | None, job: Job) -> None:
+    for position in reversed(range(len(spans))):
+        span = spans[position]
+        if (len(span.trace_id), len(span.span_id)) != (16, 8) or not span.start_time_unix_nano:
+            job.report(path, line, f"span {span.name[:60]!r} lacks a valid trace id, span id or start time")
+            del spans[position]
+        elif job.scope and all(pair.key != names.RUN_SCOPE for pair in span.attributes):
+            put_attributes(span.attributes, {names.RUN_SCOPE: job.scope})
+
+
+def _is_protobuf(probe: Probe) -> bool:
+    return probe.head[:1] == b"\n" or (probe.head[:1] < b"\x10" and probe.head[4:5] == b"\n")
+
+
+def _spans_of(batch: TracesData) -> list[Span]:
+    return [span for group in batch.resource_spans for library in group.scope_spans for span in library.spans]
+
+
+def _binary(path: Path, job: Job) -> Iterator[tuple[None, TracesData]]:
+    try:
+        for batch in _protobuf_batches(path):
+            yield None, batch
+    except DecodeError as error:
+        job.report(path, None, f"not valid OTLP protobuf: {error}")
+
+
+def _protobuf_batches(path: Path) -> Iterator[TracesData]:
+    """One message, or the collector's format: each message after its length in four big-endian bytes."""
+    with path.open("rb") as file:
+        is_one_message = file.read(1) == b"\n"
+        file.seek(0)
+        while size := path.stat().st_size - file.tell() if is_one_message else int.from_bytes(file.read(4)):
+            if size > MAX_DOCUMENT:
+                raise DecodeError(TOO_LARGE)
+            if len(message := file.read(size)) < size:
+                return  # still being written
+            yield TracesData.FromString(message)
+
+
+def _json_batches(path: Path, job: Job) -> Iterator[tuple[int, TracesData]]:
+    for line, document in objects_in(path, job):
+        if not any(name in document for name in (*_GROUPS, "resourceLogs", "resourceMetrics")):
+            job.report(path, line, "not OTLP: it has no resourceSpans")
+        for given in mappings(_first(document, _GROUPS)):
+            batch = TracesData()
+            group = batch.resource_spans.add()
+            _parse(
+                {k: v for k, v in given.items() if k not in _LIBRARIES}, group, "a resource", path, line, job
+            )
+            for library in mappings(_first(given, _LIBRARIES)):
+                out = group.scope_spans.add()
+                header = {"scope": mapping(_first(library, _LIBRARY)), "schemaUrl": library.get("schemaUrl")}
+                _parse(header, out, "an instrumentation scope", path, line, job)
+                for span in mappings(library.get("spans")):
+                    fixed = _with_base64_ids(span) | {
+                        "links": [*map(_with_base64_ids, mappings(span.get("links")))]
+                    }
+                    if not _parse(
+                        fixed, out.spans.add(), f"span {str(span.get('name'))[:60]!r}", path, line, job
+                    ):
+                        del out.spans[-1]
+            yield line, batch
+
+
+def _parse(value: dict[str, Any], into: Message, what: str, path: Path, line: int, job: Job) -> bool:
+    try:
+        json_format.ParseDict(value, into, ignore_unknown_fields=True)
+    except _UNREADABLE as error:
+        job.report(path, line, f"{what} is not valid OTLP: {str(error)[:200]}")
+        return False
+    return True
+
+
+def _with_base64_ids(value: dict[str, Any]) -> dict[str, Any]:
+    """OTLP JSON has ids in hex, which a protobuf parser would take for base64. Some files do use base64."""
+    fixed = dict(value)
+    for name, digits in _HEX_DIGITS.items():
+        given = value.get(name)
+        if isinstance(given, str) and (match := _HEX.fullmatch(given)) and len(match[1]) in (16, digits):
+            fixed[name] = base64.b64encode(bytes.fromhex(match[1].zfill(digits))).decode()
+    return fixed
+
+
+def _first(value: dict[str, Any], spellings: tuple[str, ...]) -> Any:
+    return next((value[name] for name in spellings if name in value), None)

@@ -1,0 +1,3 @@
+from mechtrace_cli.main import main
+
+main()

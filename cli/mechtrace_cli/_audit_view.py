@@ -1,0 +1,99 @@
+"""Prints an audit: the worst problems first, why, and what to do."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+
+import polars as pl
+
+from mechtrace_attribution import Audit
+from mechtrace_cli._output import SEVERITY_STYLES, command, plural, print_json, say, say_wrapped
+
+_SHOWN = 3
+_MEANINGS = {
+    "read_rate": "versions were read by a later run",
+    "freshness": "runs that read an updated item got only current values",
+}
+
+
+def print_audit(
+    audit: Audit, *, as_json: bool, store: Path | None, everything: bool = False, sliced: bool = False
+) -> None:
+    if as_json:
+        fields = {field.name: getattr(audit, field.name) for field in dataclasses.fields(audit)}
+        print_json(fields | {"findings": audit.findings.to_dicts(), "limits": audit.limits()})
+        return
+    if not audit.spans:
+        say("Nothing matches that scope or time." if sliced else "The store is empty.")
+        return
+    faults = audit.findings.filter(pl.col("severity") != "hint")
+    _print_summary(audit, faults)
+    groups = audit.groups()
+    for group in groups:
+        if everything or (group["active"][0] and group["severity"][0] != "hint"):
+            _print_group(group, len(group) if everything else _SHOWN)
+    if not everything:
+        _print_the_rest(audit, faults.filter(~pl.col("active")))
+    _print_scores(audit)
+    for sentence in audit.limits():
+        say_wrapped(sentence, "Note: ", "dim")
+    say()
+    if runs := [run for run_ids in faults["run_ids"].head(5).to_list() for run in run_ids[-1:]]:
+        say(
+            ("Next: ", "bold"),
+            command(f"show {shlex.quote(runs[0])}", store),
+            "   or   ",
+            command("serve", store),
+        )
+    else:
+        say(("Next: ", "bold"), command("serve", store))
+
+
+def _print_summary(audit: Audit, faults: pl.DataFrame) -> None:
+    active = faults.filter("active")["severity"].to_list()
+    found = ", ".join(plural(active.count(s), s) for s in ("error", "warning") if s in active)
+    size = ", ".join(plural(getattr(audit, f"{noun}s"), noun) for noun in ("run", "span", "write", "read"))
+    say((found or "No active findings", "bold"), f" in {size}")
+    if not audit.writes:
+        say("No memory or skill write was traced, so most rules had nothing to check.")
+
+
+def _print_group(group: pl.DataFrame, limit: int) -> None:
+    first = group.row(0, named=True)
+    label = first["severity"] if first["active"] else "mended"
+    say()
+    say(
+        (f"{label.upper():<8}", SEVERITY_STYLES.get(label, "dim")),
+        (first["title"], "bold"),
+        (f"  {first['kind']}, {first['evidence']}", "dim"),
+    )
+    for finding in group.head(limit).iter_rows(named=True):
+        say_wrapped(f"[{finding['scope']}] {finding['message']}", "  - ")
+        if runs := finding["run_ids"]:
+            more = f" and {len(runs) - _SHOWN:,} more" if len(runs) > _SHOWN else ""
+            failed = f" ({finding['failed_runs']:,} failed)" if finding["failed_runs"] else ""
+            say((f"    run {', '.join(runs[-_SHOWN:])}{more}{failed}", "dim"))
+    if len(group) > limit:
+        say((f"  ... and {len(group) - limit:,} more (--all lists them)", "dim"))
+    say_wrapped(first["advice"], "  Fix: ", "cyan")
+
+
+def _print_the_rest(audit: Audit, mended: pl.DataFrame) -> None:
+    if len(mended):
+        say()
+        say(("MENDED  ", "dim"), (f"{plural(len(mended), 'finding')} that no longer shows", "bold"))
+        for finding in mended.head(_SHOWN).iter_rows(named=True):
+            say_wrapped(f"[{finding['scope']}] {finding['kind']}: {finding['message']}", "  - ", "dim")
+    if rate := audit.hint_rate():
+        say()
+        say(("HINT    ", "dim"), rate, (" --all lists them.", "dim"))
+
+
+def _print_scores(audit: Audit) -> None:
+    say()
+    for name, meaning in _MEANINGS.items():
+        if name in audit.score_counts:
+            good, total = audit.score_counts[name]
+            say((f"{name}  {good / total:.2f}", "bold"), f"  {good:,} of {total:,} {meaning}")
+        else:
+            say((f"{name}  n/a ", "bold"), "  nothing to measure")

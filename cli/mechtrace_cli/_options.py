@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGO = re.compile(r"(\d{1,6}) ?(m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
+
+
+def moment(text: str) -> datetime:
+    try:
+        if match := _AGO.fullmatch(text.strip().lower()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[match[2][0]]: int(match[1])})
+        given = datetime.fromisoformat(re.sub(r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-", text.strip().upper()))
+        return given.replace(tzinfo=given.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is not a time. Put the year first (2026-03-01T09:30), or give an age (36h, 7d, 2w)"
+        ) from None
+
+
+Store = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="The store's folder.", show_default="$MECHTRACE_STORE, else ./.mechtrace"
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Port = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="0 picks a free one.", show_default="8050, or a free one")
+]
+Since = Annotated[
+    datetime | None,
+    typer.Option(
+        parser=moment, metavar="TIME", help="Only what showed since a UTC time (2026-03-01) or age (7d)."
+    ),
+]
+Grace = Annotated[int, typer.Option(help="Later runs that must finish before an item is never read.")]
+Skew = Annotated[float, typer.Option(help="Seconds by which the clocks of two hosts may differ.")]
+Settle = Annotated[float, typer.Option(help="Seconds that the agent's store may take to show a write.")]

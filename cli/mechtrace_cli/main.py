@@ -1,0 +1,171 @@
+"""The commands. Each imports the analyzer only when it runs, so that --help is quick."""
+
+import functools
+import logging
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, ParamSpec
+
+import typer
+
+from mechtrace_cli import _options as options
+from mechtrace_cli._output import fail, print_json, say
+
+P = ParamSpec("P")
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    app(prog_name="mechtrace")
+
+
+def _command(name: str) -> Callable[[Callable[P, None]], Callable[P, None]]:
+    def register(function: Callable[P, None]) -> Callable[P, None]:
+        @functools.wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> None:
+            from mechtrace_attribution import MechtraceError
+
+            try:
+                function(*args, **kwargs)
+            except MechtraceError as error:
+                fail(str(error))
+
+        return app.command(name)(guarded)
+
+    return register
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"mechtrace {metadata.version('mechtrace')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find out what an agent's memory did: what was never read, read stale, or read by the wrong user."""
+
+
+@_command("demo")
+def demo(
+    store: options.Store = None,
+    serve: Annotated[bool, typer.Option(help="Serve the dashboard afterwards.")] = True,
+    port: options.Port = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the reference agent through three weeks of sessions, audit it, and serve the dashboard."""
+    import mechtrace_attribution as ma
+    from mechtrace_cli._audit_view import print_audit
+    from mechtrace_fixtures._demo import RUN_NAME, run_demo
+
+    opened = ma.open(store, create=True)
+    names = opened.sql("select distinct name from runs")["name"].to_list()
+    if names and RUN_NAME not in names:
+        fail(f"{opened.path} holds your own runs. Give the demo another folder: --store .demo")
+    if not names:
+        run_demo(opened.path)
+    print_audit(opened.audit(), as_json=as_json, store=store)
+    if serve:
+        _serve(store, port)
+
+
+@_command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(help="Files or folders. The format is recognised.")],
+    store: options.Store = None,
+    scope: Annotated[
+        str | None, typer.Option(help="Whose state this is, instead of what the log says.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 2 if any line was bad.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Add Claude Code transcripts, a Hermes Agent home or export, or OTLP files to the store."""
+    import mechtrace_attribution as ma
+    from mechtrace_cli._import_view import print_import
+
+    imported = ma.import_logs(paths, store, scope=scope or None)
+    print_import(imported, as_json=as_json, store=store)
+    if strict and imported.problems:
+        raise typer.Exit(2)
+
+
+@_command("audit")
+def audit(
+    store: options.Store = None,
+    scope: Annotated[str | None, typer.Option(help="Only this scope.")] = None,
+    since: options.Since = None,
+    grace: options.Grace = 3,
+    skew: options.Skew = 2.0,
+    settle: options.Settle = 0.0,
+    everything: Annotated[bool, typer.Option("--all", help="List every finding, hints too.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List what is wrong with the agent's memory and skills, worst first."""
+    import mechtrace_attribution as ma
+    from mechtrace_cli._audit_view import print_audit
+
+    result = ma.open(store, grace=grace, skew=skew, settle=settle).audit(scope=scope, since=since)
+    print_audit(result, as_json=as_json, store=store, everything=everything, sliced=bool(scope or since))
+
+
+@_command("show")
+def show(
+    run_id: Annotated[str, typer.Argument(help="A run's id, or the start of it.")],
+    store: options.Store = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print a run's call tree, with the write behind each read."""
+    import mechtrace_attribution as ma
+    from mechtrace_cli._run_view import print_run
+
+    print_run(ma.open(store), run_id, as_json=as_json)
+
+
+@_command("sql")
+def sql(
+    query: Annotated[str, typer.Argument(help="One DuckDB query.")],
+    store: options.Store = None,
+    grace: options.Grace = 3,
+    skew: options.Skew = 2.0,
+    settle: options.Settle = 0.0,
+    as_json: options.Json = False,
+) -> None:
+    """Query the views spans, runs, writes, reads, versions, findings and evidence."""
+    import mechtrace_attribution as ma
+    from mechtrace_cli._table_view import print_table
+
+    rows = ma.open(store, grace=grace, skew=skew, settle=settle).sql(query)
+    if as_json:
+        print_json({"rows": rows.to_dicts()})
+    else:
+        print_table(rows)
+
+
+@_command("serve")
+def serve(
+    store: options.Store = None,
+    port: options.Port = None,
+    grace: options.Grace = 3,
+    skew: options.Skew = 2.0,
+    settle: options.Settle = 0.0,
+) -> None:
+    """Serve the dashboard on this machine."""
+    _serve(store, port, grace, skew, settle)
+
+
+def _serve(
+    store: Path | None, port: int | None, grace: int = 3, skew: float = 2.0, settle: float = 0.0
+) -> None:
+    import mechtrace_attribution as ma
+    from mechtrace_dashboards._server import listen
+
+    server = listen(ma.open(store, grace=grace, skew=skew, settle=settle, create=True), port)
+    say(f"Dashboard at http://127.0.0.1:{server.server_port}/ (Ctrl-C stops it)", error=True)
+    server.serve_forever()

@@ -1,0 +1,143 @@
+"""The detail pane: one span's payload, and its links to other runs."""
+
+import json
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+from dash import html
+
+from mechtrace_attribution import SpanDetail
+from mechtrace_dashboards._parts import (
+    View,
+    badge,
+    duration,
+    facts,
+    finding_url,
+    notice,
+    payload,
+    plural,
+    run_url,
+    severity_badge,
+    when,
+)
+
+_ITEMS_SHOWN = 100
+_READERS_SHOWN = 10
+
+
+def render(detail: SpanDetail) -> View:
+    span = detail.span
+    tokens = [
+        f"{span[f'{way}put_tokens']:,} {way}" for way in ("in", "out") if span[f"{way}put_tokens"] is not None
+    ]
+    about = {
+        "Kind": span["kind"],
+        "Started": f"{when(span['start_time'])} UTC",
+        "Took": duration(span["duration_ms"]),
+        "Source": span["source"],
+        "Model": span["model"],
+        "Tokens": ", ".join(tokens),
+    }
+    texts = {"Error": span["error"], "Query": span["query"]}
+    return [
+        html.Div(
+            [html.H2(span["name"]), badge("failed", "error") if span["failed"] else None], className="title"
+        ),
+        facts(about),
+        *map(_finding, detail.findings.head(_ITEMS_SHOWN).iter_rows(named=True)),
+        *(_section(name, payload(text)) for name, text in texts.items() if text),
+        _returned(detail.reads, span) if len(detail.reads) and not span["failed"] else None,
+        _stored(detail.writes, detail.readers) if len(detail.writes) else None,
+        *(_section(name.capitalize(), payload(span[name])) for name in ("input", "output") if span[name]),
+        _raw(detail),
+    ]
+
+
+def _section(title: str, *body: View) -> View:
+    return html.Section([html.H3(title), *body])
+
+
+def _finding(finding: dict[str, Any]) -> View:
+    parts = [severity_badge(finding), html.Span(finding["message"], className="message")]
+    return html.A(parts, href=finding_url(finding["id"]), className="finding")
+
+
+def _returned(reads: pl.DataFrame, span: dict[str, Any]) -> View:
+    if not reads["observable"][0]:
+        return _section("Returned", notice("Not observable: what this read returned was not recorded."))
+    if not reads["found"][0]:
+        return _section("Returned", notice("Nothing."))
+    items = [_item(read, _origin(read, span)) for read in reads.head(_ITEMS_SHOWN).iter_rows(named=True)]
+    verb = "Offered" if span["kind"] == "skill_list" else "Returned"
+    return _section(f"{verb} {plural(len(reads), 'item')}", *items, _rest(len(reads)))
+
+
+def _origin(read: dict[str, Any], span: dict[str, Any]) -> View:
+    if not read["traced"]:
+        return html.Small("No traced write: it was there before, or changed outside.")
+    if read["write_run_id"] is None:
+        place = "outside any run"
+    else:
+        place = "in this run" if read["write_run_id"] == span["run_id"] else f"in run {read['write_run_id']}"
+    owner = "" if read["version_scope"] == read["scope"] else f", in scope {read['version_scope']}"
+    gap = _gap(read["start_time"] - read["write_time"])
+    url = run_url(read["write_run_id"], read["write_span_id"])
+    return html.A(f"Written {gap} {place}{owner}", href=url, className="origin")
+
+
+def _gap(gap: timedelta) -> str:
+    if gap.days >= 2:
+        return f"{gap.days:,} days earlier"
+    return f"{duration(gap / timedelta(milliseconds=1))} earlier" if gap > timedelta() else "at the same time"
+
+
+def _stored(writes: pl.DataFrame, readers: pl.DataFrame) -> View:
+    first = writes.row(0, named=True)
+    if first["clears"]:
+        return _section("Deleted", notice("Everything in this scope and source."))
+    if first["key"] is None:
+        return None
+    items = [_item(write, _fate(write, readers)) for write in writes.head(_ITEMS_SHOWN).iter_rows(named=True)]
+    retired = facts({"Retires": ", ".join(first["retires"])}) if first["retires"] else None
+    title = "Tried to store" if first["failed"] else "Deleted" if writes["deletes"].all() else "Stored"
+    return _section(title, *items, _rest(len(writes)), retired)
+
+
+def _fate(write: dict[str, Any], readers: pl.DataFrame) -> View:
+    if write["failed"] or write["deletes"]:
+        return html.Small("Deleted.") if not write["failed"] else None
+    if write["version_id"] is None:
+        return html.Small("The same content was already there, so this made no new version.")
+    reads = readers.filter(version_id=write["version_id"])
+    links = [
+        html.A(
+            f"Read {when(read['start_time'])} "
+            + (f"in run {read['run_id']}" if read["run_id"] else "outside any run"),
+            href=run_url(read["run_id"], read["span_id"]),
+        )
+        for read in reads.head(_READERS_SHOWN).iter_rows(named=True)
+    ]
+    more = html.Small(f"and {len(reads) - _READERS_SHOWN:,} more") if len(reads) > _READERS_SHOWN else None
+    return (
+        html.Div([*links, more], className="readers") if links else html.Small("No read of it was recorded.")
+    )
+
+
+def _item(row: dict[str, Any], lineage: View) -> View:
+    text = html.Small("Its text was not recorded.") if row["content"] is None else payload(row["content"])
+    return html.Div([html.Code(row["key"]), None if row.get("deletes") else text, lineage], className="item")
+
+
+def _rest(count: int) -> View:
+    return (
+        notice(f"These are the first {_ITEMS_SHOWN}. mechtrace sql lists all.")
+        if count > _ITEMS_SHOWN
+        else None
+    )
+
+
+def _raw(detail: SpanDetail) -> View:
+    raw = {name: detail.span[name] for name in ("trace_id", "span_id", "parent_id", "attributes", "resource")}
+    text = json.dumps(raw | {"events": detail.events}, ensure_ascii=False)
+    return html.Details([html.Summary("Ids, attributes and events"), payload(text)])

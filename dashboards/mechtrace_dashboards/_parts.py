@@ -1,0 +1,83 @@
+"""Pieces that several pages use. Traced text only ever goes in as a component's children."""
+
+import json
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import dash_ag_grid
+from dash import html
+
+View = Any  # a component, text, or a list of them
+Query = dict[str, str]
+
+_PAYLOAD_SHOWN = 50_000
+
+
+def run_url(run_id: str | None, span_id: str | None = None) -> str:
+    """With no run, the page of the spans that are outside any."""
+    return "/run?" + urlencode({name: value for name, value in (("id", run_id), ("span", span_id)) if value})
+
+
+def finding_url(finding_id: str) -> str:
+    return "/finding?" + urlencode({"id": finding_id})
+
+
+def badge(text: str, tone: str = "plain") -> View:
+    return html.Span(text, className=f"badge {tone}")
+
+
+def severity_badge(finding: dict[str, Any]) -> View:
+    return badge(finding["severity"], finding["severity"]) if finding["active"] else badge("mended", "good")
+
+
+def notice(text: str) -> View:
+    return html.P(text, className="notice")
+
+
+def when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"
+
+
+def duration(milliseconds: float) -> str:
+    for limit, unit, size in ((1e3, "ms", 1), (12e4, "s", 1e3), (72e5, "min", 6e4)):
+        if milliseconds < limit:
+            return f"{milliseconds / size:.{0 if unit == 'ms' and milliseconds >= 10 else 1}f} {unit}"
+    return f"{milliseconds / 36e5:,.1f} h"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def facts(pairs: dict[str, View]) -> View:
+    known = {name: value for name, value in pairs.items() if value is not None and value != ""}
+    return html.Dl(
+        [html.Div([html.Dt(name), html.Dd(value)]) for name, value in known.items()], className="facts"
+    )
+
+
+def payload(text: str) -> View:
+    """Text as it is, JSON indented. A cut is always said."""
+    try:
+        if text[:1] in "[{" and len(text) < _PAYLOAD_SHOWN:
+            text = (
+                json.dumps(json.loads(text), indent=2, ensure_ascii=False).encode(errors="replace").decode()
+            )
+    except (ValueError, RecursionError):
+        pass
+    if len(text) > _PAYLOAD_SHOWN:
+        text = f"{text[:_PAYLOAD_SHOWN]}\n[{len(text) - _PAYLOAD_SHOWN:,} more characters]"
+    return html.Pre(text)
+
+
+def grid(name: str, rows: list[dict[str, Any]], columns: list[dict[str, Any]], **options: Any) -> View:
+    return dash_ag_grid.AgGrid(
+        id=name,
+        rowData=rows,
+        columnDefs=columns,
+        getRowId="params.data.id",
+        dashGridOptions={"rowHeight": 30, "headerHeight": 32, "animateRows": False, **options},
+        className="grid",
+        style={"height": "100%"},
+    )
