@@ -41,7 +41,7 @@ def create_app(store: Store) -> Dash:
         body = _or_notice(lambda: page(store, query)) if page else notice("There is no such page.")
         return [_header(store, path or "/"), html.Main(body)]
 
-    @app.callback(Output("detail", "children"), Input("tree", "selectedRows"), prevent_initial_call=True)
+    @app.callback(Output("detail", "children"), Input("tree", "selectedRows"))
     def show_span(rows: list[dict[str, Any]] | None) -> View:
         if not rows:
             return no_update

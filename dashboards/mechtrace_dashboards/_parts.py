@@ -71,11 +71,18 @@ def payload(text: str) -> View:
     return html.Pre(text)
 
 
-def grid(name: str, rows: list[dict[str, Any]], columns: list[dict[str, Any]], **options: Any) -> View:
+def grid(
+    name: str,
+    rows: list[dict[str, Any]],
+    columns: list[dict[str, Any]],
+    selected: int | None = None,
+    **options: Any,
+) -> View:
     return dash_ag_grid.AgGrid(
         id=name,
         rowData=rows,
         columnDefs=columns,
+        selectedRows=[] if selected is None else [rows[selected]],
         getRowId="params.data.id",
         dashGridOptions={"rowHeight": 30, "headerHeight": 32, "animateRows": False, **options},
         className="grid",

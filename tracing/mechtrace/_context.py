@@ -15,7 +15,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from opentelemetry import context as otel
-from opentelemetry.trace import Span
+from opentelemetry.trace import Span, get_current_span
 
 # These drive a generator so that the code at its `yield` runs inside its blocks.
 _WRAPPING_DRIVERS = ("contextlib", "_pytest", "pytest_asyncio", "pluggy")
@@ -90,7 +90,18 @@ def leave(node: Node) -> None:
         if not _held[frame]:
             del _held[frame]
     if node.outside is not None and (frame is None or _node.get() is node):
-        restore(node.outside)
+        position = node.outside
+        while (ended := position.node) and ended.owner is not None and ended.generator is None:
+            position = _outside_of(ended, position)  # a generator's block that ended meanwhile
+        restore(position)
+
+
+def _outside_of(node: Node, position: Position) -> Position:
+    """Steps out of `node`, but not out of a span that the application has opened since."""
+    assert node.outside is not None
+    if get_current_span(position.context) is node.span:
+        return node.outside
+    return Position(node.outside.node, position.context)
 
 
 def _past_generators(position: Position) -> Position:
@@ -101,8 +112,8 @@ def _past_generators(position: Position) -> Position:
             running.append(frame)
         frame = frame.f_back
     me = _task_or_thread()
-    while (node := position.node) and node.owner is me and node.generator not in running and node.outside:
-        position = node.outside
+    while (node := position.node) and node.owner is me and node.generator not in running:
+        position = _outside_of(node, position)
     if not running:
         return position
     innermost = _held[running[0]][-1]

@@ -1,5 +1,6 @@
 """Wraps a function, coroutine or generator of either kind so that each call is one span."""
 
+import asyncio
 import contextlib
 import functools
 import inspect
@@ -145,14 +146,14 @@ def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[...
             stream.yielded(value)
             try:
                 resume, sent = inner.asend, (yield value)
-            except GeneratorExit as error:
+            except (GeneratorExit, asyncio.CancelledError):  # the consumer has gone, which is no failure
                 # Not athrow: at loop shutdown asyncio closes `inner` too, and only aclose allows for that.
                 try:
                     with stream.running():
                         if not inner.ag_running:
                             await inner.aclose()
                 finally:
-                    stream.end(error)
+                    stream.end(GeneratorExit())
                 raise
             except BaseException as error:
                 resume, sent = inner.athrow, error

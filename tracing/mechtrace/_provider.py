@@ -2,6 +2,7 @@
 
 import copy
 import os
+import random
 import socket
 from collections.abc import Callable, Mapping
 
@@ -21,15 +22,19 @@ from mechtrace._warnings import warn_once
 LIBRARY = "mechtrace"
 _NAMES_NOT_TEXT = frozenset({names.OPERATION, names.MODEL, names.TOOL_NAME, names.OPENINFERENCE_KIND})
 
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
 
 class _UnseededIds(IdGenerator):
     """The stock generator draws on `random`: that shifts a seeded agent's numbers, and repeats ids."""
 
     def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8)) or 1
+        return _random.getrandbits(64) or 1
 
     def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16)) or 1
+        return _random.getrandbits(128) or 1
 
 
 def own_provider() -> sdk.TracerProvider:

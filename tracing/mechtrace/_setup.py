@@ -3,10 +3,10 @@
 import atexit
 import dataclasses
 import functools
-import logging
 import multiprocessing
 import os
 import pickle
+import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -98,7 +98,8 @@ def _at_exit() -> None:
         recorder.exiting = True
         recorder.flush()
         if recorder.dropped:
-            logging.getLogger("mechtrace").info("mechtrace: %d spans were dropped.", recorder.dropped)
+            # The warning came with the first; this is only the count.
+            print(f"mechtrace: {recorder.dropped} spans were dropped.", file=sys.stderr)
 
 
 def _after_fork() -> None:

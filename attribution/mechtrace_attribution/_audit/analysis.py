@@ -64,7 +64,7 @@ class Analysis:
         """`audit=False` is for a query that needs only spans and runs."""
         for step in _RUN_STEPS + _AUDIT_STEPS if audit else _RUN_STEPS:
             self._run(step)
-        return pl.DataFrame(self._db.sql(sql, params=parameters).to_arrow_table())
+        return self._db.sql(sql, params=parameters).pl()
 
     def provide(self, name: str, frame: pl.DataFrame) -> None:
         self._db.register(name, frame.to_arrow())

@@ -24,10 +24,14 @@ def render(store: Store, query: Query) -> View:
     spans = store.tree(run["run_id"] if run else None)
     if spans.is_empty():
         return notice("Every span is in a run.")
+    wanted = spans["span_id"] == query.get("span", "")
+    opens_at = next(iter([*wanted.arg_true(), *(spans["findings"].list.len() > 0).arg_true(), 0]))
     tree = grid(
         "tree",
         _rows(spans),
         _COLUMNS,
+        opens_at,
+        context={"opensAt": opens_at},
         rowSelection={"mode": "singleRow", "checkboxes": False, "enableClickSelection": True},
         isExternalFilterPresent={"function": "true"},
         doesExternalFilterPass={"function": "isUnfolded(params)"},

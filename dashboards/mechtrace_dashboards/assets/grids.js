@@ -79,11 +79,7 @@
   setUp.tree = async () => {
     const api = await readyGrid("tree");
     rows = api.getGridOption("rowData");
-    const wanted = new URLSearchParams(location.search).get("span");
-    const first = rows.find((row) => row.span_id === wanted) ?? rows.find((row) => row.findings.length) ?? rows[0];
-    const node = api.getRowNode(first.id);
-    api.ensureNodeVisible(node, "middle");
-    node.setSelected(true);
+    api.ensureIndexVisible(api.getGridOption("context").opensAt, "middle");
 
     api.addEventListener("selectionChanged", () => keepInUrl("span", api.getSelectedRows()[0]?.span_id));
     api.addEventListener("cellFocused", ({ rowIndex }) => api.getDisplayedRowAtIndex(rowIndex)?.setSelected(true));

@@ -14,7 +14,7 @@ CREATE TABLE _faults (
     mended BOOLEAN
 );
 
-CREATE MACRO _quoted(text) AS (
-    '"' || if(length(text) > 70, left(regexp_replace(trim(left(text, 300)), '\s+', ' ', 'g'), 67) || '...', regexp_replace(trim(text), '\s+', ' ', 'g')) || '"'
-);
+CREATE MACRO _one_line(text) AS trim(regexp_replace(left(text, 300), '\s+', ' ', 'g'));
+CREATE MACRO _quoted(text) AS
+    '"' || if(length(_one_line(text)) > 70, left(_one_line(text), 67) || '...', _one_line(text)) || '"';
 CREATE MACRO _count(n, noun) AS concat(n, ' ', noun, if(n = 1, '', 's'));

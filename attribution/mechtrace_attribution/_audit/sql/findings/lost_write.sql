@@ -5,7 +5,11 @@ WITH lost AS (
         SELECT *, _artifact(place, key) AS artifact FROM _events
         WHERE kind IN ('memory_read', 'skill_read') AND key IS NOT NULL AND items = 0 AND NOT failed AND NOT frozen
     ) r
-    ASOF JOIN (SELECT * FROM _versions WHERE last_event IS NOT NULL QUALIFY row_number() OVER (PARTITION BY artifact, since_ns ORDER BY version DESC) = 1) v ON v.artifact = r.artifact AND v.since_ns < r.start_ns
+    ASOF JOIN (
+        -- From the write on: an untraced version that it continues may have come and gone before.
+        SELECT v.* REPLACE (t.since_ns AS since_ns, t.start_sure AS start_sure, t.host AS host)
+        FROM _newest t JOIN _versions v USING (artifact, last_event)
+    ) v ON v.artifact = r.artifact AND v.since_ns < r.start_ns
     WHERE v.start_sure
         AND r.start_ns > v.since_ns + _delay(r.host, v.host)
         AND r.end_ns + _skew(r.host, v.end_host) < coalesce(v.ending_ns, _never())

@@ -1,0 +1,118 @@
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+import mechtrace as mt
+from tests.attribution.ingest.logs import Transcript
+from tests.helpers import cli, cli_json, script
+
+
+def test_audit_json_has_the_documented_shape(demo_store):
+    audit = json.loads(cli("audit", "--json", "--store", demo_store, process=True).stdout)
+    assert (audit["runs"] > 30, audit["spans"] > audit["runs"]) == (True, True)
+    assert list(audit["scores"]) == ["pathway", "read_rate", "use_rate", "freshness"]
+    fields = {"id", "kind", "evidence", "severity", "active", "scope", "channel", "key", "run_ids", "message"}
+    assert all(fields <= set(finding) for finding in audit["findings"])
+    assert {finding["severity"] for finding in audit["findings"]} == {"error", "warning", "hint"}
+
+
+def test_audit_text_leads_with_the_worst_and_folds_hints(demo_store):
+    text = cli("audit", "--store", demo_store).stdout
+    assert text.index("A-17") < text.index("Fix: ") < text.index("WARNING") < text.index("read_rate")
+    assert "bike-lock" not in text
+    assert "bike-lock" in cli("audit", "--all", "--store", demo_store).stdout
+
+
+def test_audit_can_be_narrowed(demo_store):
+    def audit(*options):
+        return cli_json("audit", "--store", demo_store, *options)
+
+    assert {finding["scope"] for finding in audit("--scope", "bob")["findings"]} == {"bob"}
+    assert 0 < audit("--since", "7d")["runs"] < audit("--since", "2020/01/02")["runs"] == audit()["runs"]
+    assert "never_read" not in {finding["kind"] for finding in audit("--grace", "50")["findings"]}
+
+
+def test_show_gives_the_tree_and_the_write_behind_a_read(demo_store):
+    query = (
+        "select run_id, write_run_id from reads where content like '%A-17%' order by start_time desc limit 1"
+    )
+    [read] = cli_json("sql", query, "--store", demo_store)["rows"]
+    root, *rest = cli_json("show", read["run_id"], "--store", demo_store)["spans"]
+    assert (root["kind"], root["parent_id"], rest[0]["parent_id"]) == ("run", None, root["span_id"])
+    text = cli("show", read["run_id"][:8], "--store", demo_store).stdout
+    assert (f"written in run {read['write_run_id']}" in text, "! stale_read" in text) == (True, True)
+
+
+def test_sql_json_is_valid_for_any_type(demo_store):
+    query = "select 'nan'::double a, date '2026-01-02' b, sum(1) c, [1.5] d, {'x': 'y'::blob} e, interval 1 hour f"
+    [row] = cli_json("sql", query, "--store", demo_store)["rows"]
+    assert [row[name] for name in "abcd"] == [None, "2026-01-02", 1, [1.5]]
+    assert "(44 rows)" in cli("sql", "from runs", "--store", demo_store).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sql", "select nothing from runs"], "nothing"),
+        (["sql", "drop view runs"], "only reads"),
+        (["show", "nope"], "no run has the id"),
+        (["audit", "--since", "01/02/2026"], "year"),
+        (["audit", "--grace", "-1"], "grace"),
+        (["import", "missing.jsonl"], "missing.jsonl: no such file"),
+    ],
+)
+def test_bad_input_exits_with_2_and_says_why(demo_store, arguments, message):
+    done = cli(*arguments, "--json", "--store", demo_store, status=2)
+    assert (done.stdout, message in done.stderr) == ("", True)
+
+
+def test_a_missing_store_is_an_error_and_is_not_created():
+    assert "there is no store" in cli("audit", status=2).stderr
+    assert list(Path().iterdir()) == []
+
+
+def test_a_port_in_use_is_an_error(demo_store):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert (
+            "--port" in cli("serve", "--store", demo_store, "--port", taken.getsockname()[1], status=2).stderr
+        )
+
+
+def test_import_reports_a_bad_line_and_is_strict_on_request():
+    path = Transcript("a").user().call("Bash").save(Path())
+    path.write_text("My notes\n" + path.read_text())
+    done = cli("import", path, "--json")
+    assert (json.loads(done.stdout)["tool_calls"], f"{path}:1: not valid JSON" in done.stderr) == (1, True)
+    assert "Nothing new" in cli("import", path, "--strict", status=2).stdout
+
+
+def test_traced_text_cannot_act_on_the_terminal(story):
+    text = "[bold red]\x1b]0;title\x07 {2}"
+    story.write(text, text)
+    story.write(text, "new")
+    run_id = story.read(text, text)
+    for words in (["audit"], ["show", run_id], ["sql", "select key from versions"]):
+        shown = cli(*words, "--store", story.store).stdout
+        assert ("\x1b" in shown, r"[bold red]\x1b]0;title\x07 {2}" in shown) == (False, True)
+
+
+def test_the_demo_is_not_run_twice_nor_into_a_users_store(demo_store, store):
+    assert cli_json("demo", "--no-serve", "--store", demo_store)["runs"] == 44
+    with mt.run("mine"):
+        pass
+    assert "your own runs" in cli("demo", "--no-serve", "--store", store, status=2).stderr
+
+
+def test_help_does_not_load_the_analyzer():
+    done = script(
+        """
+        import atexit, sys
+        from mechtrace_cli.main import main
+        atexit.register(lambda: print("duckdb" in sys.modules))
+        main()
+    """,
+        "--help",
+    )
+    assert done.stdout.endswith("False\n")

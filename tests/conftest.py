@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import mechtrace as mt
+from mechtrace import _recorder, _warnings
+from tests.helpers import Story, cli
+
+
+def pytest_collection_modifyitems(config, items):
+    """The tests on the public samples run where $MECHTRACE_SAMPLES names them, as it does in CI."""
+    if not os.environ.get("MECHTRACE_SAMPLES"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("samples")])
+        items[:] = [item for item in items if not item.get_closest_marker("samples")]
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("OTEL_") or name == "MECHTRACE_STORE"]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    yield
+    if _recorder.active is not None:
+        _recorder.active.close()
+    _recorder.active = None
+    _warnings._said.clear()
+
+
+@pytest.fixture
+def store(tmp_path):
+    """A store that this process is tracing into."""
+    mt.init(tmp_path / "store")
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def story(tmp_path):
+    return Story(tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def demo_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "store"
+    cli("demo", "--no-serve", "--store", folder, process=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample_logs():
+    return Path(os.environ["MECHTRACE_SAMPLES"]) / "logs"

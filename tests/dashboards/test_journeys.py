@@ -1,0 +1,104 @@
+import pytest
+from playwright.sync_api import expect
+
+import mechtrace as mt
+import mechtrace_attribution as ma
+from mechtrace_dashboards._app import create_app
+
+
+def tree_rows(page):
+    return page.locator("#tree .span-name")
+
+
+def test_a_stale_read_is_followed_to_its_span_and_the_write_behind_it(dashboard, demo_store):
+    page = dashboard(demo_store)
+    page.get_by_text("My expense form is A-17.").click()
+    expect(page.locator(".story")).to_contain_text("My expense form is B-42.")
+    page.locator(".at-fault a").first.click()
+    expect(page.locator(".ag-row-selected .span-name")).to_contain_text("stale read")
+    page.locator("#detail .origin").click()
+    expect(page.locator(".facts").first).to_contain_text("Remember: my expense form is A-17.")
+    expect(page.locator("#detail h2")).to_have_text("memory_write expense-form")
+    expect(page.locator("#detail .readers a").first).to_be_visible()
+    page.go_back()
+    expect(page.locator("#detail h2")).to_have_text("memory_read")
+
+
+def test_a_never_read_memory_is_followed_to_its_write(dashboard, demo_store):
+    page = dashboard(demo_store)
+    page.get_by_text("Madrid hotel").click()
+    page.locator(".at-fault a").click()
+    expect(page.locator("#detail")).to_contain_text("No read of it was recorded.")
+
+
+def test_runs_are_filtered_and_a_tree_folds_and_keeps_its_selection(dashboard, demo_store):
+    page = dashboard(demo_store, "/runs")
+    page.get_by_label("Filter the runs").fill("sam failed locker")
+    expect(page.locator("#runs a")).to_have_count(1)
+    page.locator("#runs a").click()
+    expect(tree_rows(page)).to_have_count(6)
+    page.get_by_label("Collapse build prompt").click()
+    expect(tree_rows(page)).to_have_count(3)
+    expect(tree_rows(page).filter(has_text="build prompt")).to_contain_text("1 flagged")
+    page.get_by_text("Expand all").click()
+    page.locator("#tree").get_by_text("skill_list").click()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#detail h2")).to_have_text("chat rule-based")
+    page.reload()
+    expect(page.locator("#detail h2")).to_have_text("chat rule-based")
+    widths = [bar.bounding_box()["width"] for bar in page.locator("#tree .bar").all()]
+    assert max(widths) > 10 * min(widths) > 0
+
+
+def test_a_link_opens_a_large_run_at_its_span(dashboard, store):
+    with mt.run("large") as run:
+        for number in range(5000):
+            with mt.step(f"step {number}"):
+                pass
+    span_id = ma.open(store).tree(run.id)["span_id"][4001]
+    page = dashboard(store, f"/run?id={run.id}&span={span_id}")
+    expect(page.locator(".ag-row-selected .name")).to_have_text("step 4000")
+    expect(page.locator(".ag-row-selected .name")).to_be_in_viewport()
+
+
+def test_traced_text_is_shown_as_text(dashboard, story):
+    text = '<img src="x" onerror="alert(1)">&amp;#?'
+    story.write(text, text, user=text)
+    story.write(text, "new", user=text)
+    story.read(text, text, user=text)
+    page = dashboard(story.store)
+    page.locator(".finding").click()
+    page.locator(".at-fault a").click()
+    expect(page.locator("#detail pre").first).to_have_text(text)
+    expect(tree_rows(page).nth(1)).to_contain_text(text)
+    assert page.locator("img").count() == 0
+
+
+def test_an_empty_store_says_how_to_start_and_later_shows_what_arrives(dashboard, store):
+    page = dashboard(store)
+    expect(page.locator("main")).to_contain_text("mechtrace import")
+    with mt.memory_write(key="seed", content="c"):
+        pass
+    page.get_by_role("link", name="Runs").click()
+    page.get_by_text("1 span outside any run").click()
+    expect(page.locator("#detail h2")).to_have_text("memory_write seed")
+    page.goto(page.url.partition("?")[0] + "?id=nope")
+    expect(page.locator("main")).to_contain_text("No run has the id")
+
+
+def test_a_foreign_host_header_is_refused(demo_store):
+    client = create_app(ma.open(demo_store)).server.test_client()
+    assert [
+        client.get("/", headers={"Host": host}).status_code for host in ("localhost:1", "evil.example")
+    ] == [200, 400]
+
+
+@pytest.mark.samples
+@pytest.mark.parametrize("source", ["claude-code", "otlp", "hermes/scripted-staging"])
+def test_the_sample_logs_can_be_browsed(dashboard, sample_logs, tmp_path, source):
+    ma.import_logs(sample_logs / source, tmp_path / "s")
+    page = dashboard(tmp_path / "s")
+    expect(page.locator(".tiles")).to_be_visible()
+    page.get_by_role("link", name="Runs", exact=True).click()
+    page.locator("#runs a").first.click()
+    expect(page.locator("#detail h2")).to_be_visible()
