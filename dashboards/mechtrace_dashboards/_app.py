@@ -48,7 +48,8 @@ def create_app(store: Store) -> Dash:
         return _or_notice(lambda: span_pane.render(store.span(rows[0]["trace_id"], rows[0]["span_id"])))
 
     for grid in ("runs", "tree"):  # assets/grids.js takes over once a grid is on the page
-        app.clientside_callback(ClientsideFunction("mechtrace", grid), Input(grid, "id"))  # type: ignore[no-untyped-call]
+        set_up = ClientsideFunction("mechtrace", grid)
+        app.clientside_callback(set_up, Output(f"{grid}-ready", "data"), Input(grid, "id"))  # type: ignore[no-untyped-call]
 
     return app
 

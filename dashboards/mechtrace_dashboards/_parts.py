@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import dash_ag_grid
-from dash import html
+from dash import dcc, html
 
 View = Any  # a component, text, or a list of them
 Query = dict[str, str]
@@ -40,6 +40,8 @@ def when(moment: datetime) -> str:
 
 
 def duration(milliseconds: float) -> str:
+    if 0 < milliseconds < 0.1:
+        return "<0.1 ms"
     for limit, unit, size in ((1e3, "ms", 1), (12e4, "s", 1e3), (72e5, "min", 6e4)):
         if milliseconds < limit:
             return f"{milliseconds / size:.{0 if unit == 'ms' and milliseconds >= 10 else 1}f} {unit}"
@@ -78,7 +80,7 @@ def grid(
     selected: int | None = None,
     **options: Any,
 ) -> View:
-    return dash_ag_grid.AgGrid(
+    table = dash_ag_grid.AgGrid(
         id=name,
         rowData=rows,
         columnDefs=columns,
@@ -88,3 +90,4 @@ def grid(
         className="grid",
         style={"height": "100%"},
     )
+    return [table, dcc.Store(id=f"{name}-ready")]

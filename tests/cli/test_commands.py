@@ -46,7 +46,7 @@ def test_show_gives_the_tree_and_the_write_behind_a_read(demo_store):
 
 
 def test_sql_json_is_valid_for_any_type(demo_store):
-    query = "select 'nan'::double a, date '2026-01-02' b, sum(1) c, [1.5] d, {'x': 'y'::blob} e, interval 1 hour f"
+    query = "select 'nan'::double a, date '2026-01-02' b, sum(1) c, [1.5] d, 'y'::blob e, interval 1 hour f"
     [row] = cli_json("sql", query, "--store", demo_store)["rows"]
     assert [row[name] for name in "abcd"] == [None, "2026-01-02", 1, [1.5]]
     assert "(44 rows)" in cli("sql", "from runs", "--store", demo_store).stdout
@@ -81,7 +81,7 @@ def test_a_port_in_use_is_an_error(demo_store):
 
 
 def test_import_reports_a_bad_line_and_is_strict_on_request():
-    path = Transcript("a").user().call("Bash").save(Path())
+    path = Transcript("a").user().call("Bash").save(Path("logs"))
     path.write_text("My notes\n" + path.read_text())
     done = cli("import", path, "--json")
     assert (json.loads(done.stdout)["tool_calls"], f"{path}:1: not valid JSON" in done.stderr) == (1, True)

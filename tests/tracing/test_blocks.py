@@ -27,7 +27,8 @@ def test_importing_loads_no_analyzer_and_patches_nothing():
         import sys, threading
         start = threading.Thread.start
         import mechtrace
-        print(threading.Thread.start is start, {"duckdb", "polars", "dash", "pyarrow", "grpc"} & set(sys.modules))
+        heavy = {"duckdb", "polars", "dash", "pyarrow", "grpc"} & set(sys.modules)
+        print(threading.Thread.start is start, heavy)
     """)
     assert done.stdout == "True set()\n"
 

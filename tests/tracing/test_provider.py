@@ -67,7 +67,8 @@ def test_a_global_provider_set_after_init_is_joined_not_blocked():
         from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
         mt.init("store")
         provider = TracerProvider()
-        provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(formatter=lambda span: span.name)))
+        exporter = ConsoleSpanExporter(formatter=lambda span: span.name)
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
         trace.set_tracer_provider(provider)
         with mt.run("ours"):
             assert trace.get_tracer_provider() is provider

@@ -62,9 +62,8 @@ class Analysis:
         self, sql: str, parameters: dict[str, Any] | None = None, *, audit: bool = True
     ) -> pl.DataFrame:
         """`audit=False` is for a query that needs only spans and runs."""
-        for step in _RUN_STEPS + _AUDIT_STEPS if audit else _RUN_STEPS:
-            self._run(step)
-        return self._db.sql(sql, params=parameters).pl()
+        self._prepare(audit)
+        return pl.DataFrame(self._db.sql(sql, params=parameters).pl())
 
     def provide(self, name: str, frame: pl.DataFrame) -> None:
         self._db.register(name, frame.to_arrow())
@@ -75,9 +74,14 @@ class Analysis:
             reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
             if len(statements) != 1 or statements[0].type not in reading:
                 raise MechtraceError("give one query that only reads, such as: select * from findings")
-            return self.query(sql)
+            self._prepare(audit=True)
+            return pl.DataFrame(_with_intervals_as_text(self._db.sql(sql)).pl())
         except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
             raise MechtraceError(str(error)) from None
+
+    def _prepare(self, audit: bool) -> None:
+        for step in _RUN_STEPS + _AUDIT_STEPS if audit else _RUN_STEPS:
+            self._run(step)
 
     def _run(self, step: str) -> None:
         if step in self._done:
@@ -91,6 +95,16 @@ class Analysis:
         except duckdb.Error as error:
             raise MechtraceError(f"the analysis stopped at {step}: {error}") from error
         self._done.add(step)
+
+
+def _with_intervals_as_text(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Polars has no type for DuckDB's intervals, and `end_time - start_time` is a natural thing to ask."""
+    types = [str(kind) for kind in result.types]
+    if not any("INTERVAL" in kind for kind in types):
+        return result
+    quoted = ('"' + name.replace('"', '""') + '"' for name in result.columns)
+    casts = (f"#{n}::{kind.replace('INTERVAL', 'VARCHAR')}" for n, kind in enumerate(types, 1))
+    return result.project(", ".join(f"{cast} AS {name}" for cast, name in zip(casts, quoted, strict=True)))
 
 
 def _literal_path(path: Path) -> str:

@@ -70,7 +70,7 @@ class Home:
         text, rule = "\n§\n".join(entries), "═" * 46
         index = "".join(f"  general:\n    - {skill}: Does it.\n" for skill in skills)
         block = f"{rule}\nMEMORY (your personal notes) [1% — {len(text):,}/2,200 chars]\n{rule}\n{text}"
-        prompt = f"You are Hermes.\n<available_skills>\n{index}</available_skills>\n{block if text else ''}\n\nModel: m"
+        prompt = f"<available_skills>\n{index}</available_skills>\n{block if text else ''}\n\nModel: m"
         self.db.execute("UPDATE sessions SET system_prompt = ? WHERE id = ?", (prompt, name))
 
     def turn(self, name, text="Hello"):

@@ -56,5 +56,5 @@ def test_the_hermes_home_shows_the_resumed_session_and_the_unopened_skill(sample
         True,
     )
     assert (unread["kind"], unread["key"], unread["cause"]) == ("never_read", "rotate-logs", "offered")
-    calls = "select channel, count(distinct span_id) from writes where version_id is not null group by 1 order by 1"
+    calls = "select channel, count(distinct span_id) from writes where version_id > '' group by 1 order by 1"
     assert rows("s", calls) == [("memory", 4), ("skill", 3)]

@@ -99,6 +99,8 @@ SELECT
     v.event,
     coalesce(c.cause, 'not_consulted') AS cause,
     v.source AS detail,
-    greatest(v.since_ns, least(v.until_ns, (SELECT max(end_ns) FROM _scope_runs r WHERE r.scope = v.scope))) AS seen_ns,
+    greatest(v.since_ns, least(v.until_ns, coalesce(latest.ns, v.since_ns))) AS seen_ns,
     NOT v.is_current AS mended
-FROM certain v LEFT JOIN causes c USING (version)
+FROM certain v
+LEFT JOIN causes c USING (version)
+LEFT JOIN (SELECT scope, max(end_ns) AS ns FROM _scope_runs GROUP BY scope) latest USING (scope)

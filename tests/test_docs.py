@@ -1,0 +1,50 @@
+"""The manual's examples run, and its tables match the product."""
+
+import re
+
+import pytest
+
+import mechtrace as mt
+import mechtrace_attribution as ma
+from mechtrace import _conventions
+from tests.helpers import ROOT, cli, script
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_readme_example_gives_the_audit_that_it_shows():
+    script(*blocks("README.md", "python"))
+    assert blocks("README.md", "text")[0] in cli("audit").stdout
+
+
+def test_the_manuals_examples_run():
+    for code in blocks("docs/tracing.md", "python"):
+        script(code)
+    assert "alice" in script(*blocks("docs/commands.md", "python")).stdout
+    assert "0 rows" in cli("sql", "--", *blocks("docs/sql.md", "sql")).stdout
+
+
+def test_the_views_have_the_columns_listed(demo_store):
+    listed = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", (ROOT / "docs/sql.md").read_text(), re.MULTILINE)
+    store = ma.open(demo_store)
+    assert len(listed) == 7
+    for view, columns in listed:
+        assert re.findall(r"`(\w+)`", columns) == store.sql(f"from {view}").columns
+
+
+def test_every_public_function_and_attribute_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    attributes = [v for v in vars(_conventions).values() if isinstance(v, str) and v.startswith("mechtrace.")]
+    assert [
+        name for name in (*mt.__all__, *attributes) if name not in text and "_conventions" not in name
+    ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
