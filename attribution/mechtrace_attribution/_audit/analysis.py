@@ -46,6 +46,8 @@ class Analysis:
         self._done: set[str] = set()
         self._db = db = duckdb.connect(config={"autoinstall_known_extensions": False})
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        # The planner underestimates filtered tables, and would make ASOF joins on them quadratic loops.
+        db.execute("SET asof_loop_join_threshold = 0; SET nested_loop_join_threshold = 0")
         db.execute("SET VARIABLE grace = ?::BIGINT", [rules.grace])
         db.execute("SET VARIABLE skew_ns = ?::BIGINT", [round(rules.skew * 1e9)])
         db.execute("SET VARIABLE settle_ns = ?::BIGINT", [round(rules.settle * 1e9)])
