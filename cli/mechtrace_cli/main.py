@@ -1,7 +1,9 @@
 """The commands. Each imports the analyzer only when it runs, so that --help is quick."""
 
 import functools
+import io
 import logging
+import sys
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -19,6 +21,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # traced text may not fit the locale
     app(prog_name="mechtrace")
 
 

@@ -80,7 +80,10 @@ def _sort_into(found: dict[str, dict[Path, Probe]], path: Path, job: Job) -> lis
             unknown.append(file)
     if not recognised:
         what = "no logs were found here" if path.is_dir() else "not a log of a known format"
-        raise MechtraceError("\n".join([*map(str, trouble[:10]), f"{path}: {what}. {_KNOWN}"]))
+        causes = [str(problem) for problem in trouble[:10]]
+        raise MechtraceError(
+            "\n".join(causes if causes and not unknown else [*causes, f"{path}: {what}. {_KNOWN}"])
+        )
     job.problems += trouble
     return unknown
 

@@ -1,6 +1,7 @@
 """Reads fields of a log without trusting their types: formats change, and lines get damaged."""
 
 import json
+import unicodedata
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,6 +18,11 @@ def mappings(value: Any) -> list[dict[str, Any]]:
 
 def string(value: Any) -> str:
     return value if isinstance(value, str) else ""
+
+
+def keyword(value: Any) -> str:
+    """One of a fixed set of words, such as a role, however it was typed."""
+    return unicodedata.normalize("NFKC", string(value)).strip(" .").lower()
 
 
 def count(value: Any) -> int | None:

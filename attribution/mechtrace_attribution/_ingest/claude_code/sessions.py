@@ -17,7 +17,7 @@ from mechtrace_attribution._ingest.claude_code.thread import Record, Thread
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import objects_in
 from mechtrace_attribution._ingest.run_builder import RunBuilder
-from mechtrace_attribution._ingest.values import mapping, nanoseconds, string
+from mechtrace_attribution._ingest.values import keyword, mapping, nanoseconds, string
 
 NAME = "Claude Code"
 _REVISION = 1
@@ -76,7 +76,8 @@ def _load(path: Path, sessions: dict[str, _Session], job: Job) -> None:
     session_id, time, touched = path.stem, None, set()
     for line, record in objects_in(path, job):
         time = nanoseconds(record.get("timestamp")) or time
-        if record.get("type") not in _CONVERSATION:
+        record["type"] = keyword(record.get("type"))
+        if record["type"] not in _CONVERSATION:
             continue
         session_id = parent or string(record.get("sessionId")) or session_id
         touched.add(session_id)

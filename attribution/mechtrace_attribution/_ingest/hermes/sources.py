@@ -10,7 +10,15 @@ from mechtrace._content import content_hash
 from mechtrace_attribution._ingest.hermes.database import read_sessions
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import objects_in
-from mechtrace_attribution._ingest.values import decoded, mapping, mappings, message_text, nanoseconds, string
+from mechtrace_attribution._ingest.values import (
+    decoded,
+    keyword,
+    mapping,
+    mappings,
+    message_text,
+    nanoseconds,
+    string,
+)
 
 DATABASE = "state.db"
 _DEFAULT_SCOPE = "hermes"
@@ -121,7 +129,7 @@ def _messages(rows: list[dict[str, Any]], time: int | None) -> list[Message]:
             calls, call_id = mappings(decoded(row.get("tool_calls"))), string(row.get("tool_call_id"))
             messages.append(
                 Message(
-                    string(row.get("role")),
+                    keyword(row.get("role")),
                     message_text(content),
                     time,
                     calls,
