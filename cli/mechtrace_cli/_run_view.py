@@ -79,6 +79,8 @@ def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]]) -> list[Piece]
         origin = f"written in run {hit['write_run_id']}" if hit["write_run_id"] else "written outside any run"
         text = f'"{one_line(hit["content"], 50)}"' if hit["content"] else hit["key"]
         pieces.append((f"{margin}<- {text} {origin if hit['traced'] else '(no traced write)'}", "cyan"))
+        if hit["ended_by"]:
+            pieces.append((f", {hit['ended_by']} in run {hit['ended_run_id'] or '(none)'}", "cyan"))
     if len(hits) > _HITS_SHOWN:
         pieces.append((f"{margin}... and {len(hits) - _HITS_SHOWN:,} more (--json lists them)", "dim"))
     return [*pieces, "\n"]

@@ -146,3 +146,16 @@ def test_long_text_is_cut_and_says_so_but_is_compared_whole(story):
         rows(story.store, "select right(content, 30) from versions")
         == [(" [cut at 1,000,000 characters]",)] * 2
     )
+
+
+def test_hash_capture_hides_a_key_that_is_a_phrase(tmp_path):
+    story = Story(tmp_path / "s", capture="hash")
+    mt.memory_write(lambda question, answer: None)(f"Where does {PRIVATE} live?", "Oslo")
+    story.read(f"Where does {PRIVATE} live?", "Oslo", user=None)
+    assert PRIVATE.encode() not in next((story.store / "inbox").iterdir()).read_bytes()
+    assert rows(story.store, "select traced from reads") == [(True,)]
+
+
+def test_a_masked_number_leaves_json_valid():
+    masked = mask_secrets(f'{{"password":1234567,"token":"{FILLER}"}}')
+    assert json.loads(masked) == {"password": "[secret]", "token": "[secret]"}

@@ -170,3 +170,40 @@ def test_a_run_opened_by_a_task_that_outlived_its_run_is_a_new_run(store):
 
     asyncio.run(main())
     assert sorted(rows(store, "select name from runs")) == [("first",), ("second",)]
+
+
+def test_one_block_entered_by_several_tasks_gives_a_span_each(store):
+    shared = mt.step("shared")
+
+    async def use(name):
+        with mt.run(name), shared:
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(*map(use, "abc"))
+
+    asyncio.run(main())
+    assert rows(store, "select spans from runs") == [(2,)] * 3
+
+
+def test_a_worker_task_that_outlives_its_run_causes_no_finding(story):
+    async def work(jobs):
+        while content := await jobs.get():
+            with mt.memory_write(key="pin", content=content):
+                jobs.task_done()
+
+    async def main():
+        jobs = asyncio.Queue()
+        for user, content in (("ann", "The pin of Ann is 1111"), ("bob", "The pin of Bob is 2222")):
+            with mt.run(scope=user):
+                worker = asyncio.create_task(work(jobs)) if user == "ann" else worker  # noqa: F821
+                jobs.put_nowait(content)
+                await jobs.join()
+        worker.cancel()
+
+    asyncio.run(main())
+    for _ in range(3):
+        story.read("pin", "The pin of Ann is 1111", user="ann")
+        story.read("pin", "The pin of Bob is 2222", user="bob")
+    assert story.findings() == []
+    assert rows(story.store, "select scope from writes order by start_time") == [("ann",), ("default",)]

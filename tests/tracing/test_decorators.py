@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import inspect
 
 import pytest
@@ -153,3 +154,33 @@ def test_a_function_decorated_before_init_is_traced_after(tmp_path):
     mt.init(tmp_path / "s")
     traced()
     assert tree_of(tmp_path / "s") == {"early": None}
+
+
+def test_an_async_function_behind_a_plain_decorator_is_traced_to_its_end(store):
+    async def save(key, content):
+        with mt.step("inside"):
+            raise OSError
+
+    traced = mt.memory_write(functools.wraps(save)(lambda *args: save(*args)))
+    with pytest.raises(OSError), mt.run("r"):  # noqa: PT011
+        asyncio.run(traced("k", "v"))
+    assert rows(store, "select key, failed from writes") == [("k", True)]
+    assert tree_of(store) == {"r": None, "memory_write k": "r", "inside": "memory_write k"}
+
+
+def test_a_class_and_a_caches_methods_survive_decoration(store):
+    assert mt.tool(dict) is dict
+    assert mt.tool(functools.cache(abs)).cache_info().hits == 0
+
+
+def test_a_bare_delete_takes_no_user_for_a_key_and_no_pruning_for_a_clear(store):
+    def forget(user_id, slot): ...
+    def clear(user_id): ...
+    def prune_expired(): ...
+
+    mt.memory_delete(forget)("ann", "k"), mt.memory_delete(clear)("ann"), mt.memory_delete(prune_expired)()
+    assert rows(store, "select key, clears from writes order by start_time") == [
+        ("k", False),
+        (None, True),
+        (None, False),
+    ]

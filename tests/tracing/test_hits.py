@@ -49,7 +49,16 @@ def test_the_shapes_that_a_search_may_return(store):
 
 
 def test_a_read_by_key_links_to_its_write_whatever_the_content_looks_like(store):
-    contents = [7, False, "", ["a"], ["a", "b"], {"theme": "dark"}, {"k": 1}, {"id": 9, "text": "t"}]
+    contents = [
+        7,
+        False,
+        {"query": "q", "results": []},
+        ["a"],
+        ["a", "b"],
+        {"theme": "dark"},
+        {"k": 1},
+        {"id": 9, "text": "t"},
+    ]
     contents += [[{"id": 1, "text": "milk"}, {"id": 2, "text": "eggs"}], {"value": 3}, Document(1, "t")]
     wrapped = [{"key": "k", "content": "v"}, {"k": "v"}, [{"id": "k", "text": "v"}], {"id": 5, "text": "v"}]
     for number, (written, found) in enumerate([(c, c) for c in contents] + [("v", w) for w in wrapped]):

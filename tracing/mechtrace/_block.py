@@ -31,23 +31,26 @@ class Block:
     def __init__(self, kind: str, **fields: Any) -> None:
         self._kind = kind
         self._fields = fields
+        self._twins: list[Block] = []
         self._open: tuple[Recorder, OpenSpan, Node, Attributes] | None = None
 
     def __enter__(self) -> Self:
-        if _recorder.active is not None:
-            self._begin(sys._getframe(1))
-        return self
+        return self if _recorder.active is None else self._entered(sys._getframe(1))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, where: TracebackType | None
     ) -> None:
-        if self._open is not None:
-            self._end(error)
+        if self._twins:
+            node = _context.current().node
+            for twin in self._twins:
+                if twin._open is not None and twin._open[2] is node:
+                    self._twins.remove(twin)
+                    twin._end(error)
+                    return
+        self._end(error)
 
     async def __aenter__(self) -> Self:
-        if _recorder.active is not None:
-            self._begin(sys._getframe(1))
-        return self
+        return self if _recorder.active is None else self._entered(sys._getframe(1))
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, where: TracebackType | None
@@ -57,6 +60,9 @@ class Block:
     def __call__(self, function: F) -> F:
         if isinstance(function, classmethod | staticmethod):
             return type(function)(self(function.__func__))
+        if isinstance(function, type):
+            warn_once("a class cannot be traced: decorate its methods")
+            return function
         signature = Signature(function)
         told = {
             name: value for name, value in self._fields.items() if value is not UNSET and value is not None
@@ -97,6 +103,15 @@ class Block:
     def _closing(self, capture: Capture) -> Attributes:
         return {}
 
+    def _entered(self, caller: FrameType) -> Self:
+        """A block that is entered again while it is open gets a twin for the second span."""
+        block = self
+        if self._open is not None:
+            block = type(self)(self._kind, **self._fields)
+            self._twins.append(block)
+        block._begin(caller)
+        return block
+
     def _begin(self, caller: FrameType | None) -> None:
         recorder = _recorder.active
         if recorder is None:
@@ -107,9 +122,13 @@ class Block:
                 recorder.join()
             span = recorder.start(self._name(recorder.capture), position)
             run = self._run_within(position.node.run if position.node else None, recorder, span)
-            node = Node(span.live, run, position.node)
+            node = Node(
+                span.live, run, position.node, bound=position.node is not None and position.node.bound
+            )
             _context.enter(node, trace.set_span_in_context(span.live, position.context), caller)
             self._open = (recorder, span, node, {})
+            if _context.may_serve_another_scope(node):
+                self._open[3][names.SCOPE_UNSURE] = True
             self._open[3].update(self._opening(recorder.capture))
         except Exception as error:
             warn_once(f"a {self._kind} span could not be started whole", error)

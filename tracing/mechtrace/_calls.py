@@ -11,7 +11,7 @@ from mechtrace import _conventions as names
 from mechtrace._arguments import ALL_ARGUMENTS, SOLE_OR_ALL_ARGUMENTS, Signature
 from mechtrace._block import Attributes, Block
 from mechtrace._capture import Capture
-from mechtrace._context import RunState
+from mechtrace._context import RunState, begin_run
 from mechtrace._recorder import OpenSpan, Recorder
 from mechtrace._warnings import warn_once
 
@@ -92,7 +92,7 @@ class Run(Step):
             return outer
         if self._state is not None:  # entered a second time
             self._id = ""
-        self._kind, self._state = "run", RunState(self.id, scope or names.DEFAULT_SCOPE)
+        self._kind, self._state = "run", begin_run(self.id, scope or names.DEFAULT_SCOPE)
         return self._state
 
     def _closing(self, capture: Capture) -> Attributes:

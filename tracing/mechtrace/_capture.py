@@ -1,6 +1,7 @@
 """Decides what of a user's text is kept. Every string on a span passes through here."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
@@ -8,6 +9,7 @@ from mechtrace._content import as_text, content_hash, count_words, hash_key, wel
 from mechtrace._secrets import mask_secrets
 from mechtrace._warnings import warn_once
 
+_PHRASE = re.compile(r"\s|[^\x00-\x7f]{8}")
 MAX_TEXT = 1_000_000
 MAX_NAME = 1_000
 MAX_RECORDS_TEXT = 16_000_000
@@ -55,6 +57,11 @@ class Capture:
         masked = mask_secrets(self._redacted(text[:MAX_NAME]) if self._redacts_names else text[:MAX_NAME])
         return text if masked == text else f"{masked}#{content_hash(text)[:8]}"
 
+    def key(self, value: object) -> str:
+        """As a name; but a key that is a phrase is text, which hash capture must not keep."""
+        text = as_text(value) or ""
+        return hash_key(text) if self._hash_only and _PHRASE.search(text.strip()) else self.name(value)
+
     def records(self, items: Iterable[Item]) -> str:
         """The JSON for a span's records. Past MAX_RECORDS_TEXT the text is left out, never a record."""
         records = []
@@ -63,7 +70,7 @@ class Capture:
             record: dict[str, object] = {}
             text = None if item.content is UNSET else as_text(item.content)
             if item.key is not None:
-                record["id"] = self.name(item.key)
+                record["id"] = self.key(item.key)
             if text is not None:
                 record["hash"] = content_hash(text)
                 record["words"] = count_words(text)

@@ -11,7 +11,7 @@ from typing import Any
 from mechtrace._conventions import HASH_PREFIX
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf'[{_CJK}]{{1,2}}|\w[^\s"{_CJK}]*')
+_WORD = re.compile(rf'"\w+":|([{_CJK}]{{1,2}}|[A-Z]\w*(?: [A-Z]\w*)+|\w[^\s"{_CJK}]*)')
 _WORDS_SAMPLE = 160
 
 
@@ -42,8 +42,12 @@ def hash_key(text: str) -> str:
 
 
 def count_words(text: str) -> int:
-    """Words near the start, enough to tell a bare value from a sentence. Two CJK characters are one."""
-    return len(_WORD.findall(text, 0, _WORDS_SAMPLE))
+    """Words near the start, enough to tell a bare value from a sentence.
+
+    A capitalised name is one, two CJK characters are one, and a JSON key is none.
+    """
+    words = _WORD.findall(text, 0, _WORDS_SAMPLE)
+    return len(words) - words.count("")
 
 
 def _canonical(value: object) -> str:

@@ -9,8 +9,9 @@ import asyncio
 import inspect
 import sys
 import threading
+import time
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class RunState:
     reads: int = 0
     writes: int = 0
     open: bool = True
+    began: int = field(default_factory=time.monotonic_ns)
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +42,8 @@ class Node:
     parent: "Node | None" = None
     # A plain thread may go on to serve other runs, so what it inherits lasts only while the run is open.
     inherited: bool = False
+    # Handed over as one job, so it is its run's however late it runs.
+    bound: bool = False
     inside: "Position | None" = None
     outside: "Position | None" = None
     generator: FrameType | None = None
@@ -53,6 +57,21 @@ class Position(NamedTuple):
 
 _node: ContextVar[Node | None] = ContextVar("mechtrace_node", default=None)
 _held: dict[FrameType, list[Node]] = {}
+_latest_runs: list[RunState] = []  # the last to begin, and the last before it of another scope
+
+
+def begin_run(run_id: str, scope: str) -> RunState:
+    run = RunState(run_id, scope)
+    _latest_runs[:] = [run, *[other for other in _latest_runs if other.scope != scope][:1]]
+    return run
+
+
+def may_serve_another_scope(node: Node) -> bool:
+    """A task that outlives its run may be a worker that now does another user's job."""
+    run = node.run
+    if run is None or run.open or node.bound:
+        return False
+    return any(other.scope != run.scope and other.began > run.began for other in _latest_runs)
 
 
 def save() -> Position:

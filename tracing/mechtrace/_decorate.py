@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Any, Protocol, TypeVar, cast
 
 from mechtrace import _context, _recorder
@@ -34,16 +34,26 @@ def traced(function: F, begin: Begin) -> F:
         wrap = _coroutine
     else:
         wrap = _function
-    return cast(F, functools.wraps(function)(wrap(function, begin)))
+    wrapper = functools.wraps(function)(wrap(function, begin))
+    for name in ("cache_clear", "cache_info", "cache_parameters"):  # functools.cache has them on its type
+        if hasattr(function, name):
+            setattr(wrapper, name, getattr(function, name))
+    return cast(F, wrapper)
 
 
 def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if _recorder.active is None:
             return function(*args, **kwargs)
+        outside = _context.save()
         call = begin(args, kwargs)
         try:
-            result = call._returned(function(*args, **kwargs))
+            result = function(*args, **kwargs)
+            if inspect.iscoroutine(result):  # an async function behind a plain decorator
+                inside = _context.save()
+                _context.restore(outside)
+                return _awaited(call, result, inside)
+            result = call._returned(result)
         except BaseException as error:
             call._end(error)
             raise
@@ -51,6 +61,19 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
         return result
 
     return wrapper
+
+
+async def _awaited(call: Call, coroutine: Awaitable[Any], inside: _context.Position) -> Any:
+    outside, failure = _context.save(), None
+    _context.restore(inside)
+    try:
+        return call._returned(await coroutine)
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        call._end(failure)
+        _context.restore(outside)
 
 
 def _coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:

@@ -38,9 +38,9 @@ def search_hits(value: object) -> list[Item] | None:
 def keyed_hits(key: object, value: object) -> list[Item]:
     """A value may be a record around the content, or content that looks like one: `whole` covers both."""
     if isinstance(value, str):
-        return [Item(key, value)]
+        return [Item(key, value)] if value else []
     hits = search_hits(value)
-    if hits is None:
+    if hits is None or (not hits and isinstance(value, Mapping) and len(value) > 1):
         return [Item(key, value)]
     if len(hits) == 1 and (_names(hits[0], key) or not _is_plain_dict(value)):
         return [hits[0]._replace(key=key, whole=value)]
@@ -58,12 +58,12 @@ def offered_skills(value: object) -> list[Item] | None:
     value = _unwrapped(value)
     if value is None:
         return []
-    if record := _record(value, _SKILL_KEY, ("description", *_CONTENT)):
+    fields = ("description", *_CONTENT)
+    if record := _record(value, _SKILL_KEY, fields):
         return [record]
     if isinstance(value, Mapping):
         return [Item(name, description) for name, description in value.items()]
     if isinstance(value, _LISTS):
-        fields = ("description", *_CONTENT)
         return _all([Item(v) if isinstance(v, str) else _record(v, _SKILL_KEY, fields) for v in value])
     return None
 
@@ -90,7 +90,8 @@ def _record(value: object, keys: tuple[str, ...] = _KEY, contents: tuple[str, ..
     if key is None and content is None:
         return None
     scope = _field(value, ("scope",))
-    return Item(key, UNSET if content is None else content, scope if isinstance(scope, str | int) else None)
+    scope = scope if isinstance(scope, str | int) else None
+    return Item(key, UNSET if content is None else content, scope, whole=value)
 
 
 def _field(value: object, names: tuple[str, ...]) -> object:

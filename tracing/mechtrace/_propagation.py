@@ -76,7 +76,8 @@ def _carried() -> Node | None:
     position = _context.current()
     if position.node is None:
         return None
-    return Node(_recorder.parent_span(position), position.node.run, parent=position.node)
+    sure = not _context.may_serve_another_scope(position.node)
+    return Node(_recorder.parent_span(position), position.node.run, position.node, bound=sure)
 
 
 def _position_at(node: Node | None) -> Position:
@@ -100,7 +101,7 @@ def _from_portable(position: Portable) -> Node | None:
         return None
     trace_id, span_id, flags, run = position
     ids = trace.SpanContext(trace_id, span_id, is_remote=True, trace_flags=trace.TraceFlags(flags))
-    return Node(trace.NonRecordingSpan(ids), run)
+    return Node(trace.NonRecordingSpan(ids), run, bound=True)
 
 
 def _patch(pool: type, name: str) -> None:

@@ -18,6 +18,7 @@ _RULES = [
     (("private key-",), r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,40}-----|\Z)"),
     (("bearer ",), r"(?i)(\bbearer )[\w.~+/=-]{16,}"),
     (("basic ",), r"(?i)(authorization[\\\"': =]{1,8}basic )[\w+/=]{8,}"),
+    (("token",), r"(?i)((?<![a-z])token\\?[\"']? ?[:=] ?\\?[\"']?)[\w.~+/=-]{16,}"),
     (("://",), r"(://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)"),
     (
         ("passw", "secret", "token", "key"),
@@ -51,4 +52,6 @@ def _masked(match: re.Match[str]) -> str:
     """Keeps the quotes around a masked value, so that JSON stays JSON."""
     value = match.string[match.end(1) : match.end()]
     quote = next((q for q in ('\\"', '"', "'") if value.startswith(q)), "")
+    if not quote and (json_key := re.search(r'(\\?"): ?$', match[1])):  # the value is a number
+        quote = json_key[1]
     return f"{match[1]}{quote}{MASK}{quote}"

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Any, ClassVar, TypeVar
 
 from mechtrace import _conventions as names
-from mechtrace import _hits
+from mechtrace import _guesses, _hits
 from mechtrace._arguments import Signature
 from mechtrace._block import Attributes, Block
 from mechtrace._capture import UNSET, Capture, Item
@@ -13,10 +13,6 @@ from mechtrace._content import as_text
 from mechtrace._warnings import warn_once
 
 T = TypeVar("T")
-
-_KEY_PARAMETERS = ("key", "id", "memory_id", "name", "path", "skill")
-_CONTENT_PARAMETERS = ("content", "text", "value", "memory", "body", "fact", "note")
-_QUERY_PARAMETERS = ("query", "question", "q", "text", "prompt")
 
 
 class _StateBlock(Block):
@@ -32,21 +28,13 @@ class _StateBlock(Block):
         self._fields["key"] = value
 
     def _name(self, capture: Capture) -> str:
-        return self._kind if self.key is None else f"{self._kind} {capture.name(self.key)}"
+        return self._kind if self.key is None else f"{self._kind} {capture.key(self.key)}"
 
     def _closing(self, capture: Capture) -> Attributes:
         place = names.fields_of(self._kind)
-        values = {
-            place.key: self.key,
-            names.SCOPE: self._fields["scope"],
-            place.source: self._fields["source"],
-        }
-        return {name: capture.name(value) for name, value in values.items() if value is not None}
-
-    @staticmethod
-    def _unclaimed(signature: Signature, *claims: Mapping[str, Any]) -> list[str]:
-        taken = {place for claim in claims for place in claim.values() if isinstance(place, str)}
-        return [name for name in signature.required if name not in taken]
+        named = {names.SCOPE: self._fields["scope"], place.source: self._fields["source"]}
+        attributes = {name: capture.name(value) for name, value in named.items() if value is not None}
+        return attributes if self.key is None else attributes | {place.key: capture.key(self.key)}
 
 
 class Read(_StateBlock):
@@ -88,15 +76,7 @@ class Read(_StateBlock):
         return _hits.keyed_hits(self.key, value)
 
     def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
-        guessed = {"scope": signature.first_of("scope")}
-        if "key" in told or "query" in told or self._kind == "skill_list":
-            return guessed
-        if query := signature.first_of(*_QUERY_PARAMETERS):
-            return guessed | {"query": query}
-        if key := signature.first_of(*_KEY_PARAMETERS):
-            return guessed | {"key": key}
-        rest = self._unclaimed(signature, guessed, told)
-        return guessed | ({"key" if self._kind == "skill_read" else "query": rest[0]} if rest else {})
+        return _guesses.for_read(signature, told, self._kind)
 
     def _returned(self, value: Any) -> Any:
         return self.returned(value)
@@ -140,23 +120,7 @@ class Write(_StateBlock):
     _written = Item()
 
     def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
-        guessed: dict[str, Any] = {
-            name: name for name in ("scope", "description", "tools", "expires_at") if name in signature.names
-        }
-        for field, candidates in (("key", _KEY_PARAMETERS), ("content", _CONTENT_PARAMETERS)):
-            if (
-                field not in told
-                and (found := signature.first_of(*candidates))
-                and found not in told.values()
-            ):
-                guessed[field] = found
-        rest, known = self._unclaimed(signature, guessed, told), guessed | dict(told)
-        if "content" not in known and rest:
-            guessed["content"] = rest.pop()
-        # A lone parameter beside the content is its key, unless it says whose memory this is.
-        if "key" not in known and len(rest) == 1 and not any(w in rest[0] for w in ("user", "tenant", "db")):
-            guessed["key"] = rest[0]
-        return guessed
+        return _guesses.for_write(signature, told)
 
     def _returned(self, value: Any) -> Any:
         if (key_from := self._fields.get("key_from")) is not None:
@@ -178,7 +142,7 @@ class Write(_StateBlock):
         for name, field in ((names.RETIRES, "retires"), (names.SKILL_TOOLS, "tools")):
             if values := fields.get(field):
                 several = isinstance(values, list | tuple | set | frozenset)
-                attributes[name] = [capture.name(value) for value in (values if several else [values])]
+                attributes[name] = [capture.key(value) for value in (values if several else [values])]
         if self._kind == "skill_write" and fields.get("description") is not None:
             attributes[names.SKILL_DESCRIPTION] = capture.text(fields["description"])
         if (expiry := _nanoseconds(fields.get("expires_at"))) is not None:
@@ -188,12 +152,7 @@ class Write(_StateBlock):
 
 class Delete(_StateBlock):
     def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
-        guessed = {"scope": signature.first_of("scope")}
-        taken = {place for place in (guessed | dict(told)).values() if isinstance(place, str)}
-        rest = [name for name in signature.names if name not in taken]
-        key = signature.first_of(*_KEY_PARAMETERS) or (rest[0] if rest else None)
-        # Only a function that can take no key at all is a clear.
-        return guessed | {"key": key or (None if signature.is_variadic else UNSET)}
+        return _guesses.for_delete(signature, told)
 
     def _closing(self, capture: Capture) -> Attributes:
         clears = self._kind == "memory_delete" and self._fields["key"] is UNSET

@@ -136,7 +136,7 @@ CAUSES = (
         "not_consulted",
         title="Written and never read: later runs did not look",
         sentence="{0} was never read: later runs never consulted its channel.",
-        advice="Add a read of this channel to the agent, or stop writing to it.",
+        advice="Have the agent read this channel (for skills, offer them), or stop writing to it.",
         severity="warning",
         role="written",
     ),

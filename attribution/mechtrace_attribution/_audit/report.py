@@ -21,7 +21,8 @@ FROM
     (SELECT count(*) AS spans, count(*) FILTER (run_id IS NULL) AS spans_outside_runs
     FROM spans WHERE {_IN_SLICE.format(time="end_time")}) s,
     (SELECT count(*) FILTER (is_read) AS reads, count(*) FILTER (NOT is_read) AS writes,
-        count(*) FILTER (is_read AND items IS NULL AND NOT failed) AS unobservable_reads
+        count(*) FILTER (is_read AND items IS NULL AND NOT failed) AS unobservable_reads,
+        count(*) FILTER (NOT scope_known) AS unscoped_events
     FROM _events WHERE {_IN_SLICE.format(time="_time(end_ns)")}) e
 """
 
@@ -75,6 +76,7 @@ class Audit:
     reads: int
     writes: int
     unobservable_reads: int
+    unscoped_events: int
     incomplete_runs: int
     unfinished_runs: int
     spans_outside_runs: int
@@ -108,6 +110,7 @@ class Audit:
                 "read",
                 "not observable, so what may have been loaded is never called unread",
             ),
+            (self.unscoped_events, "memory event", "of unknown scope, and not judged: use scope= or mt.bind"),
             (self.incomplete_runs, "run", "missing spans, so no finding rests on what is absent there"),
             (self.unfinished_runs, "run", "unfinished: still going, killed, or only partly imported"),
             (self.spans_outside_runs, "span", "outside any run"),

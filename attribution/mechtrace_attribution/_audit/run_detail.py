@@ -33,7 +33,12 @@ WITH faults AS (
 )
 SELECT
     s.span_id, s.parent_id, s.name, s.kind, s.start_time, s.duration_ms, s.failed, s.error,
-    left(coalesce(s.query, s.input, s.output), 200) AS preview,
+    -- A tool call's first text argument; else the query or the input.
+    left(CASE
+        WHEN s.kind = 'tool' THEN nullif(regexp_extract(s.input, '":"((?:[^"\\\\]|\\\\.){1,100})', 1), '')
+        WHEN s.kind <> 'llm' AND s.tool_name IS NULL THEN coalesce(s.query, s.input)
+        ELSE s.query
+    END, 100) AS preview,
     e.items AS hits,
     coalesce(e.is_read AND e.items IS NULL AND NOT e.failed, false) AS unobservable,
     coalesce(f.kinds, []) AS findings,

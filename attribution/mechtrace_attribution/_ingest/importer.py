@@ -14,6 +14,7 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._ingest import claude_code, hermes, otlp
 from mechtrace_attribution._ingest.job import Format, Job, Probe, Problem
 from mechtrace_attribution._ingest.json_files import objects_in
+from mechtrace_attribution._ingest.run_builder import GIVEN_SCOPE
 from mechtrace_attribution._store.fold import ensure_store, up_to_date
 from mechtrace_attribution._store.segments import stored_ids
 
@@ -41,6 +42,7 @@ def import_paths(paths: list[Path], store: Path, scope: str | None) -> Delivery:
     skipped = [str(file) for path in paths for file in _sort_into(found, path, job)]
     ensure_store(store)
     before = up_to_date(store)
+    job.earlier_scopes = _given_scopes(before.paths(store))
     ids: set[tuple[str, str]] = set()
     writer = InboxWriter(store)
     try:
@@ -60,6 +62,13 @@ def import_paths(paths: list[Path], store: Path, scope: str | None) -> Delivery:
     sent = pl.DataFrame(list(ids), {"trace_id": pl.String, "span_id": pl.String}, orient="row")
     new = sent.join(stored_ids(store, before, sent), on=sent.columns, how="anti")
     return Delivery(new, {name: len(files) for name, files in found.items() if files}, skipped, job.problems)
+
+
+def _given_scopes(segments: list[Path]) -> dict[str, str]:
+    if not segments:
+        return {}
+    runs = pl.scan_parquet(segments, glob=False).filter(pl.col("detail") >= GIVEN_SCOPE, kind="run")
+    return dict(runs.select("run_id", "run_scope").collect().iter_rows())
 
 
 def _sort_into(found: dict[str, dict[Path, Probe]], path: Path, job: Job) -> list[Path]:

@@ -20,7 +20,12 @@ class Problem(NamedTuple):
 @dataclass
 class Job:
     scope: str | None = None
+    earlier_scopes: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+
+    def scope_given_to(self, run_id: str) -> str | None:
+        """A run that was once imported with a scope stays in it as its log grows."""
+        return self.scope or self.earlier_scopes.get(run_id)
 
     def report(self, path: Path, line: int | None, message: str) -> None:
         self.problems.append(Problem(str(path), line, message))

@@ -11,6 +11,8 @@ from mechtrace import _conventions as names
 from mechtrace._capture import Capture, Item
 from mechtrace._otlp import put_attributes
 
+# Added to a span's detail, so that a scope which the user gave replaces one that was implied.
+GIVEN_SCOPE = 100
 _CAPTURE = Capture()
 _BATCH_BYTES = 8 * 2**20
 
@@ -40,9 +42,18 @@ class Draft:
 
 
 class RunBuilder:
-    def __init__(self, agent: str, revision: int, run_id: str, scope: str, *, detail: int = 1) -> None:
+    def __init__(
+        self,
+        agent: str,
+        revision: int,
+        run_id: str,
+        scope: str,
+        *,
+        detail: int = 1,
+        scope_given: bool = False,
+    ) -> None:
         """Raise an importer's `revision` when its output changes: a re-import then replaces old spans."""
-        self._agent, self._revision, self._detail = agent, revision, detail
+        self._agent, self._revision, self._detail = agent, revision, 2 * detail + GIVEN_SCOPE * scope_given
         self._run_id, self._scope = run_id, scope
         self._drafts: dict[str, Draft] = {}
         self.root = Draft("run", "run", agent, 0, 0)
@@ -115,7 +126,7 @@ class RunBuilder:
             names.RUN_ID: self._run_id or None,
             names.RUN_SCOPE: self._scope if self._run_id else None,
             names.REVISION: self._revision,
-            names.DETAIL: 2 * self._detail + draft.whole,
+            names.DETAIL: self._detail + draft.whole,
         } | draft.values
         texts = dict(draft.texts)
         if draft.kind in names.READ_KINDS | names.WRITE_KINDS:

@@ -24,6 +24,7 @@ TYPED: dict[str, tuple[str, type]] = {
     names.INPUT: ("input", str),
     names.OUTPUT: ("output", str),
     names.SCOPE: ("scope", str),
+    names.SCOPE_UNSURE: ("scope_unsure", bool),
     names.RETIRES: ("retires", list),
     names.EXPIRES_AT: ("expires_ns", int),
     names.CLEAR: ("clears", bool),

@@ -111,7 +111,7 @@ def _row(finding: dict[str, Any]) -> View:
     failed = f", {finding['failed_runs']:,} failed" if finding["failed_runs"] else ""
     return html.A(
         [
-            html.Span(finding["scope"], title=finding["scope"], className="scope"),
+            html.Span(html.Bdi(finding["scope"]), title=finding["scope"], className="scope"),
             html.Span(finding["message"], className="message"),
             html.Small(plural(len(finding["run_ids"]), "run") + failed),
         ],

@@ -15,7 +15,7 @@ _COLUMNS = [
 ]
 _ROW_FIELDS = (
     *("trace_id", "span_id", "name", "kind", "depth", "descendants", "failed", "orphan", "unobservable"),
-    *("hits", "findings", "errors_below", "findings_below"),
+    *("hits", "preview", "findings", "errors_below", "findings_below"),
 )
 
 

@@ -11,7 +11,7 @@ _SHOWN = 10_000
 _COLUMNS: list[dict[str, Any]] = [
     {"field": "id", "headerName": "Run", "cellRenderer": "RunLink", "width": 180},
     {"field": "started", "headerName": "Started (UTC)", "width": 160},
-    {"field": "scope", "width": 130, "tooltipField": "scope"},
+    {"field": "scope", "cellRenderer": "Scope", "width": 150, "tooltipField": "scope"},
     {"field": "status", "cellRenderer": "RunStatus", "width": 100},
     {"field": "score", "width": 70, "type": "rightAligned"},
     {"field": "findings", "width": 85, "type": "rightAligned"},

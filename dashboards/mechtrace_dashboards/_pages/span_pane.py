@@ -68,7 +68,10 @@ def _returned(reads: pl.DataFrame, span: dict[str, Any]) -> View:
         return _section("Returned", notice("Not observable: what this read returned was not recorded."))
     if not reads["found"][0]:
         return _section("Returned", notice("Nothing."))
-    items = [_item(read, _origin(read, span)) for read in reads.head(_ITEMS_SHOWN).iter_rows(named=True)]
+    items = [
+        _item(read, _origin(read, span), _ending(read))
+        for read in reads.head(_ITEMS_SHOWN).iter_rows(named=True)
+    ]
     verb = "Offered" if span["kind"] == "skill_list" else "Returned"
     return _section(f"{verb} {plural(len(reads), 'item')}", *items, _rest(len(reads)))
 
@@ -84,6 +87,14 @@ def _origin(read: dict[str, Any], span: dict[str, Any]) -> View:
     gap = _gap(read["start_time"] - read["write_time"])
     url = run_url(read["write_run_id"], read["write_span_id"])
     return html.A(f"Written {gap} {place}{owner}", href=url, className="origin")
+
+
+def _ending(read: dict[str, Any]) -> View:
+    if read["ended_by"] is None:
+        return None
+    place = f"in run {read['ended_run_id']}" if read["ended_run_id"] else "outside any run"
+    url = run_url(read["ended_run_id"], read["ended_span_id"])
+    return html.A(f"Then {read['ended_by']} {place}", href=url, className="ending")
 
 
 def _gap(gap: timedelta) -> str:
@@ -124,9 +135,9 @@ def _fate(write: dict[str, Any], readers: pl.DataFrame) -> View:
     )
 
 
-def _item(row: dict[str, Any], lineage: View) -> View:
+def _item(row: dict[str, Any], *lineage: View) -> View:
     text = html.Small("Its text was not recorded.") if row["content"] is None else payload(row["content"])
-    return html.Div([html.Code(row["key"]), None if row.get("deletes") else text, lineage], className="item")
+    return html.Div([html.Code(row["key"]), None if row.get("deletes") else text, *lineage], className="item")
 
 
 def _rest(count: int) -> View:

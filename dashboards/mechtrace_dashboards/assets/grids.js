@@ -16,6 +16,9 @@
 
   renderers.RunLink = ({ data }) => h("a", { href: data.url, className: "mono" }, data.id);
 
+  // Project paths differ at their ends.
+  renderers.Scope = ({ value }) => (value.length > 18 ? `…${value.slice(-17)}` : value);
+
   renderers.RunStatus = ({ value }) =>
     badge(value, { failed: "error", finished: "plain" }[value] ?? "warning");
 
@@ -124,6 +127,7 @@
       h("span", { className: "name", title: data.name }, data.name),
       data.hits !== null && h("small", null, `${data.hits} ${data.hits === 1 ? "hit" : "hits"}`),
       marks,
+      h("small", { className: "preview" }, data.preview),
     );
   };
 

@@ -152,7 +152,7 @@ def test_duplicate_says_when_it_is_an_echo(story, content):
 
 def test_no_duplicate_for_short_values_a_rename_or_another_scope(story):
     for key in ("a", "b"):
-        story.write(key, "San Francisco", user="short")
+        story.write(key, "New York City", user="short")
         story.write("k", "Works at Acme", user=key)
     story.write("old", "Works at Acme")
     story.write("new", "Works at Acme", retires=["old"])

@@ -163,3 +163,20 @@ def test_its_id_is_the_same_when_the_first_write_arrives_late(story, tmp_path):
         deliver(tmp_path / "late", part)
         ids += ma.open(tmp_path / "late").audit().findings["id"].to_list()
     assert ids == [ids[0]] * 2
+
+
+def test_not_when_a_write_of_unknown_scope_may_have_restored_it(story):
+    replaced(story)
+    with mt.memory_write(key="form", content="A-17"):
+        pass
+    story.read("form", "A-17")
+    assert story.findings() == []
+
+
+@pytest.mark.parametrize(("key", "record"), [("m1", {"tags": ["a"]}), (None, {"id": "m1"})])
+def test_a_search_that_returns_whole_records_links_to_their_writes(story, key, record):
+    story.write(key, record | {"text": "old"})
+    story.search([record | {"text": "old"}])
+    story.write("m1", record | {"text": "new"})
+    story.search([record | {"text": "old"}])
+    assert [(finding["kind"], finding["key"]) for finding in story.findings()] == [("stale_read", "m1")]

@@ -162,3 +162,30 @@ def test_a_bad_line_is_named_and_the_rest_kept():
 def test_secrets_in_a_log_are_masked():
     audit_of(Transcript("a").user().call("Bash", "KEY=sk-" + "a1" * 20, command="env"))
     assert rows("s", "select output from spans where kind = 'tool'") == [("KEY=[secret]",)]
+
+
+def test_a_file_changed_through_the_shell_is_not_read_stale():
+    path, log = f"{MEMORY}/n.md", Transcript("a").user()
+    log.call("Write", file_path=path, content="8080").call("Write", file_path=path, content="9090")
+    log.call("Bash", command=f"sed -i s/9090/8080/ {path}").call("Read", "1\t8080", file_path=path)
+    assert kinds(audit_of(log)) == []
+
+
+def test_a_given_scope_replaces_the_implied_one_and_lasts_as_the_log_grows():
+    log = Transcript("a").user().call("Write", file_path=f"{MEMORY}/n.md", content="1")
+    audit_of(log)
+    audit_of(log, scope="bob")
+    audit_of(log.call("Write", file_path=f"{MEMORY}/n.md", content="2"))
+    assert rows("s", "select scope, is_current from versions order by since") == [
+        ("bob", False),
+        ("bob", True),
+    ]
+
+
+def test_the_records_that_a_fork_repeats_count_once():
+    origin, fork = Transcript("a").user().call("Bash"), Transcript("b")
+    fork.records = [
+        record | {"sessionId": "b", "forkedFrom": {"sessionId": "a"}} for record in origin.records
+    ]
+    audit_of(origin, fork.user().call("Grep"))
+    assert rows("s", "select run_id, tool_calls from runs order by 1") == [("a", 1), ("b", 1)]

@@ -19,8 +19,11 @@ WITH events AS (
         s.kind,
         _is_read(s.kind) AS is_read,
         split_part(s.kind, '_', 1) AS channel,
-        coalesce(s.scope, r.scope, 'default') AS scope,
-        s.scope IS NOT NULL OR s.run_id IS NOT NULL AS scope_known,
+        coalesce(s.scope, if(s.scope_unsure, NULL, r.scope), 'default') AS scope,
+        -- With no run to go by, it is in the default scope for sure only if no run has any other.
+        s.scope IS NOT NULL
+            OR (s.run_id IS NOT NULL AND s.scope_unsure IS NULL)
+            OR NOT EXISTS (FROM _runs WHERE scope <> 'default') AS scope_known,
         r.scope AS run_scope,
         coalesce(s.source, '') AS source,
         s.key,
@@ -57,8 +60,10 @@ SELECT trace_id, span_id, generate_subscripts(records, 1) AS item, unnest(record
 FROM _stored
 WHERE records IS NOT NULL;
 
--- Each item that a read returned, as it was recorded. A hit that names a scope belongs to that scope.
-CREATE VIEW _returned AS
+-- Each item that a read returned. A hit that names a scope belongs to that scope. If a whole record
+-- was written, and not just its content field, the record is what counts.
+CREATE TABLE _returned AS
+WITH wholes AS (SELECT DISTINCT place AS whole_place, record.hash AS whole FROM _items WHERE NOT is_read)
 SELECT
     event,
     item,
@@ -68,15 +73,15 @@ SELECT
     source,
     _place(coalesce(record.scope, scope), channel, source) AS place,
     coalesce(record.id, key) AS key,
-    if(kind = 'skill_list', NULL, record.hash) AS hash,
-    record.whole_hash,
+    if(kind = 'skill_list', NULL, coalesce(whole, record.hash)) AS hash,
     record.words,
     kind = 'skill_list' AS offer,
+    scope_known,
     run_id,
     start_ns,
     end_ns,
     host
-FROM _items
+FROM _items LEFT JOIN wholes ON whole = record.whole_hash AND whole_place = _place(coalesce(record.scope, scope), channel, source)
 WHERE is_read AND NOT failed AND items > 0;
 
 -- Each item that a write stored or deleted, failed ones too.
@@ -84,7 +89,7 @@ CREATE TABLE _written AS
 WITH
 given AS (
     SELECT
-        event, item, place, scope, channel, source, run_id, start_ns, end_ns, host, failed, expires_ns,
+        event, item, place, scope, channel, source, run_id, start_ns, end_ns, host, failed, expires_ns, scope_known,
         kind LIKE '%delete' OR coalesce(record.deleted, false) AS deletes,
         coalesce(record.id, key) AS key,
         record.hash,
@@ -120,3 +125,12 @@ CREATE TABLE _lost_writes AS SELECT scope, start_ns, end_ns FROM _scope_runs WHE
 CREATE MACRO _write_missing(in_scope, from_ns, to_ns) AS EXISTS (
     SELECT 1 FROM _lost_writes gap WHERE gap.scope = in_scope AND gap.end_ns >= from_ns AND gap.start_ns <= to_ns
 );
+
+-- Whether a write whose scope is not known may have changed a key between two times.
+CREATE TABLE _stray_writes AS SELECT channel, key, end_ns FROM _written WHERE NOT scope_known AND NOT failed;
+CREATE MACRO _stray_write(in_channel, of_key, from_ns, to_ns) AS EXISTS (
+    SELECT 1 FROM _stray_writes stray WHERE stray.channel = in_channel AND stray.key = of_key AND stray.end_ns BETWEEN from_ns AND to_ns
+);
+
+-- A stored empty value looks, to a read, just like nothing.
+CREATE MACRO _is_empty(hash) AS coalesce(hash IN (SELECT left(sha256(unnest(['', 'null', '[]', '{}'])), 16)), false);

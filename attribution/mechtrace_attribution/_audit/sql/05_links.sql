@@ -18,11 +18,7 @@ keyed AS (
     FROM (SELECT * FROM _returned WHERE key IS NULL AND hash IS NOT NULL) h
     ASOF LEFT JOIN holders v ON v.place = h.place AND v.hash = h.hash AND v.begun_ns <= h.end_ns
 ),
-hashed AS (
-    SELECT h.* EXCLUDE (whole_hash) REPLACE (coalesce(w.hash, h.hash) AS hash)
-    FROM (SELECT *, _artifact(place, key) AS artifact FROM keyed) h
-    LEFT JOIN first_written w ON w.artifact = h.artifact AND w.hash = h.whole_hash
-)
+hashed AS (SELECT *, _artifact(place, key) AS artifact FROM keyed)
 SELECT
     h.*,
     coalesce(w.begun_ns <= h.end_ns + _skew(h.host, w.host), false) AS written_before,

@@ -79,6 +79,9 @@ SELECT
     v.run_id AS write_run_id,
     if(v.traced, w.span_id, NULL) AS write_span_id,
     if(v.traced, _time(v.since_ns), NULL) AS write_time,
+    if(x.event IS NULL, NULL, v.ended_by) AS ended_by,
+    x.run_id AS ended_run_id,
+    x.span_id AS ended_span_id,
     e.trace_id,
     l.item
 FROM _events e
@@ -86,4 +89,5 @@ LEFT JOIN _links l USING (event)
 LEFT JOIN _texts t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.item = l.item
 LEFT JOIN _versions v USING (version)
 LEFT JOIN _events w ON w.event = v.event
+LEFT JOIN _events x ON x.event = if(v.ended_ns < e.start_ns AND v.ended_by <> 'overwritten', v.end_event, NULL)
 WHERE e.is_read;

@@ -79,7 +79,8 @@ def _load(path: Path, sessions: dict[str, _Session], job: Job) -> None:
         record["type"] = keyword(record.get("type"))
         if record["type"] not in _CONVERSATION:
             continue
-        session_id = parent or string(record.get("sessionId")) or session_id
+        copied_from = string(mapping(record.get("forkedFrom")).get("sessionId"))  # a fork repeats its origin
+        session_id = parent or copied_from or string(record.get("sessionId")) or session_id
         touched.add(session_id)
         session = sessions[session_id]
         if time is None:
@@ -105,9 +106,10 @@ def _load(path: Path, sessions: dict[str, _Session], job: Job) -> None:
 
 def _run(session_id: str, session: _Session, job: Job) -> RunBuilder:
     project = session.project or names.DEFAULT_SCOPE
-    run = RunBuilder("claude-code", _REVISION, session_id, job.scope or project)
+    given = job.scope_given_to(session_id)
+    run = RunBuilder("claude-code", _REVISION, session_id, given or project, scope_given=given is not None)
     run.incomplete, run.has_root = session.damaged, _MAIN in session.threads
-    state = State(run, project, job.scope)
+    state = State(run, project, given)
     threads = {}
     for agent, records in session.threads.items():
         top = run.root

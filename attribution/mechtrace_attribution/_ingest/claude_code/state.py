@@ -12,6 +12,8 @@ from mechtrace_attribution._ingest.values import mapping, mappings, string
 _MEMORY_FOLDER = r"/(?:\.claude[^/]*/projects/([^/\s]+)|projects/((?:-|[A-Z]--)[^/\s]*))/memory"
 _MEMORY_FILE = re.compile(_MEMORY_FOLDER + "/(.+)")
 _MEMORY_MENTION = re.compile(_MEMORY_FOLDER + r"\b")
+_MEMORY_PATH = re.compile(r"(?:/\.claude[^/\s]*)?/projects/[^/\s]+/memory/[\w./-]+")
+_CHANGES_FILES = re.compile(r"(?<!2)>|\b(?:sed -\w*i|perl|python3?|tee|cp|mv|rm|git|truncate|Set-Content)\b")
 _SKILL_FILE = re.compile(r"/skills/(?:[^/\s]+/){0,3}?([^/\s]+)/SKILL\.md\b")
 _OFFER = re.compile(r"^- (\S+?)(?:: (.*))?$", re.MULTILINE)
 _WRITERS = ("Write", "Edit", "MultiEdit")
@@ -54,6 +56,7 @@ class State:
             self._place(call, file)
         elif call.name in _SEARCHERS:
             self._unseen_reads(call, " ".join(map(string, arguments.values())).replace("\\", "/"))
+            self._unseen_writes(call, string(arguments.get("command")).replace("\\", "/"))
 
     def answered(self, call: Draft, arguments: dict[str, Any], outcome: Outcome) -> None:
         tool = call.values[names.TOOL_NAME]
@@ -136,6 +139,16 @@ class State:
             read = self._run.add(anchor, f"{file.channel}_read", name, call, call.start)
             read.key = file.key or None
             self._place(read, file)
+
+    def _unseen_writes(self, call: Draft, command: str) -> None:
+        """A command that may have changed a memory file leaves its content unknown."""
+        for path in dict.fromkeys(_MEMORY_PATH.findall(command) if _CHANGES_FILES.search(command) else ()):
+            if file := self._file(path):
+                name = f"{file.key} may be changed by {call.name}"
+                write = self._run.add(f"{call.anchor}:write:{path}", "memory_write", name, call, call.start)
+                write.key, write.items, write.values[names.PATCH] = file.key, [Item(file.key)], True
+                self._contents[file] = None
+                self._place(write, file)
 
     def _file(self, given: object) -> _File | None:
         path = string(given).replace("\\", "/")

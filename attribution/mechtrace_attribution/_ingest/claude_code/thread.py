@@ -1,5 +1,6 @@
 """Turns one agent's flat list of records into turns, model calls and tool calls."""
 
+import re
 from typing import Any, NamedTuple
 
 from mechtrace import _conventions as names
@@ -8,6 +9,7 @@ from mechtrace_attribution._ingest.run_builder import Draft, RunBuilder
 from mechtrace_attribution._ingest.values import count, mapping, mappings, message_text, string
 
 _SKILL_BODY = "Base directory for this skill: "
+_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>(?:[^<]*<command-args>([^<]*))?")
 _NOT_A_PROMPT = ("<local-command-", "[Request interrupted")
 
 
@@ -61,6 +63,8 @@ class Thread:
                 folder, body.strip(), f"{self._agent}:{record.id}", self._turn, record.time
             )
         elif not record.fields.get("isMeta"):
+            if command := _COMMAND.search(text):
+                text = " ".join(filter(None, command.groups()))
             self._turns += 1
             self._turn = self.top
             self._turn = self._add(record, "step", f"turn {self._turns}", record.time)

@@ -21,7 +21,9 @@ def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
             fullest[session.id] = session
     scopes: dict[str, list[Session]] = defaultdict(list)
     for session in fullest.values():
-        scopes[job.scope or session.scope].append(session)
+        given = job.scope_given_to(session.id)
+        session.scope_given = given is not None
+        scopes[given or session.scope].append(session)
     for scope, sessions in scopes.items():
         for run in runs_of(scope, sessions):
             yield from run.batches()

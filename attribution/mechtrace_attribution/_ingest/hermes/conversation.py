@@ -36,7 +36,14 @@ class Turn(NamedTuple):
 class Conversation:
     def __init__(self, session: Session, scope: str) -> None:
         self.session = session
-        self.run = RunBuilder(AGENT, REVISION, session.id, scope, detail=2 if session.home else 1)
+        self.run = RunBuilder(
+            AGENT,
+            REVISION,
+            session.id,
+            scope,
+            detail=2 if session.home else 1,
+            scope_given=session.scope_given,
+        )
         self.turns: list[Turn] = []
         self.calls: list[Call] = []
         self.invoked: list[Draft] = []

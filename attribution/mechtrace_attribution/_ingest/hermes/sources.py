@@ -43,6 +43,7 @@ class Session:
     messages: list[Message]
     home: Path | None  # if it came from a home's database
     damaged: bool
+    scope_given: bool = False
 
     def fullness(self) -> tuple[int, bool]:
         """An export may be older than the database, and leaves out compacted messages."""

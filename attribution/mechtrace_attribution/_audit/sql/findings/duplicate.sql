@@ -8,7 +8,7 @@ paired AS (
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS original
     FROM _versions
-    WHERE words >= 3 AND hash IS NOT NULL AND channel <> 'session'
+    WHERE words >= 3 AND hash IS NOT NULL AND channel <> 'session' AND event IN (SELECT event FROM _events WHERE scope_known)
     QUALIFY original IS NOT NULL
 ),
 copies AS MATERIALIZED (

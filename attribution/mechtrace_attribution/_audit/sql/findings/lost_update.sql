@@ -6,7 +6,7 @@ overwrites AS MATERIALIZED (
     FROM _versions lost
     JOIN _events w ON w.event = lost.end_event
     JOIN _runs r ON r.run_id = w.run_id
-    WHERE lost.ended_by = 'replaced' AND lost.end_sure AND lost.run_id <> w.run_id AND NOT w.patch
+    WHERE lost.ended_by = 'replaced' AND lost.end_sure AND lost.run_id <> w.run_id AND NOT w.patch AND w.scope_known
         AND NOT r.lost_reads AND NOT r.lost_writes
         AND (lost.artifact, w.event) IN (SELECT (artifact, event) FROM _changes WHERE op = 'write')
 ),

@@ -3,7 +3,7 @@ WITH lost AS (
     SELECT v.version, v.is_current, r.event, r.start_ns
     FROM (
         SELECT *, _artifact(place, key) AS artifact FROM _events
-        WHERE kind IN ('memory_read', 'skill_read') AND key IS NOT NULL AND items = 0 AND NOT failed AND NOT frozen
+        WHERE kind IN ('memory_read', 'skill_read') AND key IS NOT NULL AND items = 0 AND NOT failed AND NOT frozen AND scope_known
     ) r
     ASOF JOIN (
         -- From the write on: an untraced version that it continues may have come and gone before.
@@ -14,8 +14,8 @@ WITH lost AS (
         AND r.start_ns > v.since_ns + _delay(r.host, v.host)
         AND r.end_ns + _skew(r.host, v.end_host) < coalesce(v.ending_ns, _never())
         AND r.end_ns + _skew(r.host, v.host) < coalesce(v.lapsed_ns, _never())
-        -- An empty value that was stored looks just like nothing.
-        AND coalesce(v.hash NOT IN (left(sha256('null'), 16), left(sha256('[]'), 16), left(sha256('{}'), 16)), true)
+        AND NOT _is_empty(v.hash)
+        AND NOT _stray_write(v.channel, v.key, v.since_ns, r.end_ns)
         AND NOT _write_missing(v.scope, v.since_ns, r.end_ns)
 )
 SELECT

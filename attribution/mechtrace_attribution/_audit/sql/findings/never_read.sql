@@ -1,7 +1,8 @@
 -- While a version was current, `grace` later runs of its scope finished, and no later run read it.
 WITH
 unread AS MATERIALIZED (
-    SELECT * FROM _versions ANTI JOIN _reuse USING (version) WHERE traced AND channel <> 'session'
+    SELECT * FROM _versions ANTI JOIN _reuse USING (version) WHERE traced AND channel <> 'session' AND NOT _is_empty(hash)
+        AND event IN (SELECT event FROM _events WHERE scope_known)
 ),
 -- If several hosts share a scope, a run is later only beyond the skew.
 delays AS (
@@ -32,8 +33,8 @@ lost AS (SELECT scope, max(end_ns) AS ns FROM _scope_runs WHERE lost_reads GROUP
 -- Reads that returned it, but could not be linked: outside any run, by content alone, or (skills are
 -- often installed for every scope) in another scope.
 strays AS MATERIALIZED (
-    SELECT l.* FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
-    WHERE NOT l.offer AND NOT v.traced AND (NOT e.scope_known OR l.channel = 'skill')
+    SELECT l.* FROM _links l JOIN _versions v USING (version)
+    WHERE NOT l.offer AND (NOT l.scope_known OR (l.channel = 'skill' AND NOT v.traced))
 ),
 -- One text that joins several memories, as a store may return for a prompt.
 joined AS (

@@ -2,7 +2,7 @@
 WITH
 owners AS (
     SELECT channel, key, hash, min(scope) AS scope, min(w.end_ns) AS written_ns, min(event) AS event
-    FROM (SELECT w.*, e.scope_known FROM _written w JOIN _events e USING (event)) w
+    FROM _written w
     WHERE NOT failed AND NOT deletes AND channel <> 'skill' -- skills are shared on purpose
     GROUP BY ALL
     HAVING count(DISTINCT scope) = 1 AND bool_and(scope_known)

@@ -4,7 +4,7 @@ late AS MATERIALIZED (
     SELECT l.*, e.frozen, e.place AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns
     FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
     WHERE v.ended_by IN ('replaced', 'deleted')
-        AND v.end_sure
+        AND v.end_sure AND l.scope_known
         AND l.start_ns > v.ended_ns + _delay(l.host, v.end_host)
         AND l.channel <> 'session'
         AND NOT (e.frozen AND coalesce(l.run_id = v.end_run_id, false))
@@ -21,6 +21,7 @@ stale AS MATERIALIZED (
     WHERE (l.newest IS NULL OR l.newest = l.version OR l.newest_hash IS NOT NULL)
         AND coalesce(back.begun_ns > l.end_ns + _skew(l.host, back.host), true)
         AND NOT _write_missing(l.scope, l.ended_ns, l.end_ns)
+        AND NOT _stray_write(l.channel, l.key, l.ended_ns, l.end_ns)
 ),
 -- Mended once a later read gives a current version, or the same request no longer gives this one.
 -- A frozen copy stays wrong for as long as its session can be resumed, so only that run can mend it.
