@@ -23,6 +23,8 @@ browser: .venv/.installed-dev
 bench: .venv/.installed
 	$(BIN)/python benchmarks/tracing.py
 	$(BIN)/python benchmarks/audit.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/accuracy.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -122,3 +122,30 @@ class Story:
     def findings(self, kind=None, **rules):
         found = ma.open(self.store, **rules).audit().findings.to_dicts()
         return [finding for finding in found if kind in (None, finding["kind"])]
+
+    def act(
+        self,
+        *,
+        hits=None,
+        history=None,
+        prompt=None,
+        tool=None,
+        output=None,
+        user="u",
+        score=None,
+        input=None,
+    ):
+        """One run that searches, prompts, calls a tool and answers, as far as it is told to."""
+        with mt.run(scope=user, input=input) as run:
+            for search, found in ((mt.memory_read, hits), (mt.session_lookup, history)):
+                if found is not None:
+                    with search(query="q") as read:
+                        read.returned(found)
+            if prompt is not None:
+                with mt.llm("m", prompt=prompt):
+                    pass
+            if tool is not None:
+                with mt.tool("submit", arguments=tool):
+                    pass
+            run.output, run.score = output, score
+        return run.id

@@ -31,7 +31,7 @@ def test_the_manuals_examples_run():
 def test_the_views_have_the_columns_listed(demo_store):
     listed = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", (ROOT / "docs/sql.md").read_text(), re.MULTILINE)
     store = ma.open(demo_store)
-    assert len(listed) == 7
+    assert len(listed) == 10
     for view, columns in listed:
         assert re.findall(r"`(\w+)`", columns) == store.sql(f"from {view}").columns
 

@@ -2,7 +2,7 @@
 
 from mechtrace_attribution._api import Imported, Store, import_logs, open
 from mechtrace_attribution._audit.report import Audit
-from mechtrace_attribution._audit.run_detail import SpanDetail
+from mechtrace_attribution._audit.run_detail import Pathway, SpanDetail
 from mechtrace_attribution._errors import MechtraceError
 
-__all__ = ["Audit", "Imported", "MechtraceError", "SpanDetail", "Store", "import_logs", "open"]
+__all__ = ["Audit", "Imported", "MechtraceError", "Pathway", "SpanDetail", "Store", "import_logs", "open"]

@@ -11,10 +11,10 @@ from typing import Any
 import polars as pl
 
 from mechtrace._inbox import store_path
-from mechtrace_attribution._audit import report, run_detail
+from mechtrace_attribution._audit import report, run_detail, scores
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._audit.report import Audit
-from mechtrace_attribution._audit.run_detail import SpanDetail
+from mechtrace_attribution._audit.run_detail import Pathway, SpanDetail
 from mechtrace_attribution._ingest.importer import import_paths
 from mechtrace_attribution._ingest.job import Problem
 from mechtrace_attribution._store.fold import ensure_store, up_to_date
@@ -78,7 +78,7 @@ class Store:
         self._analysis = Analysis(self._segments, rules)
 
     def sql(self, query: str) -> pl.DataFrame:
-        """Runs a DuckDB query over the views spans, runs, writes, reads, versions, findings and evidence."""
+        """Runs a DuckDB query over the views in docs/sql.md: spans, runs, reads, findings and more."""
         with self._lock:
             return self._current().user_query(query)
 
@@ -86,6 +86,18 @@ class Store:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
         with self._lock:
             return report.audit(self._current(), scope, since)
+
+    def scores(
+        self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None
+    ) -> pl.DataFrame:
+        """Each score with its count and 95% interval, by "scope", "channel", "week" or "label:NAME"."""
+        with self._lock:
+            return scores.table(self._current(), by, scope, since)
+
+    def pathway(self, run_id: str) -> Pathway:
+        """A run's pathway score, and the chain behind it: written there, read here, used in this call."""
+        with self._lock:
+            return run_detail.pathway(self._current(), run_id)
 
     def evidence(self, finding_id: str) -> pl.DataFrame:
         """The spans that show a finding, in order of time, each with its role and the item's content."""

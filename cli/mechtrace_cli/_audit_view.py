@@ -11,8 +11,10 @@ from mechtrace_cli._output import SEVERITY_STYLES, command, plural, print_json, 
 
 _SHOWN = 3
 _MEANINGS = {
-    "read_rate": "versions were read by a later run",
-    "freshness": "runs that read an updated item got only current values",
+    "pathway": "mean over {total:,} runs that had something to recall",
+    "read_rate": "{good:,.0f} of {total:,} versions were read by a later run",
+    "use_rate": "{good:,.0f} of {total:,} runs that recalled something used it",
+    "freshness": "{good:,.0f} of {total:,} runs that met an updated item stayed current",
 }
 
 
@@ -94,6 +96,21 @@ def _print_scores(audit: Audit) -> None:
     for name, meaning in _MEANINGS.items():
         if name in audit.score_counts:
             good, total = audit.score_counts[name]
-            say((f"{name}  {good / total:.2f}", "bold"), f"  {good:,} of {total:,} {meaning}")
+            low, high = audit.score_intervals[name]
+            said = meaning.format(good=good, total=total)
+            say(
+                (f"{name:<10} {good / total:.2f}", "bold"),
+                (f" ({low:.2f} to {high:.2f})", "dim"),
+                f"  {said}",
+            )
         else:
-            say((f"{name}  n/a ", "bold"), "  nothing to measure")
+            needs_text = audit.unavailable and name in ("pathway", "use_rate")
+            say(
+                (f"{name:<10} n/a ", "bold"),
+                "  unavailable without text" if needs_text else "  nothing to measure",
+            )
+    if (tokens := audit.cost["memory_tokens"]) is not None:
+        share, reported = audit.cost["unused_share"], audit.cost["input_tokens"]
+        of_all = "" if reported is None else f" of {reported:,} input tokens"
+        unused = "" if share is None else f"; {share:.0%} went on items never used"
+        say((f"{'cost':<10} ", "bold"), f"memory put about {tokens:,} tokens{of_all} into prompts{unused}")

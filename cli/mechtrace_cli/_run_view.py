@@ -5,10 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace_attribution import Store
+from mechtrace_attribution import Pathway, Store
 from mechtrace_cli._output import SEVERITY_STYLES, Piece, one_line, plural, print_json, say, say_wrapped
 
 _HITS_SHOWN = 5
+_CHAINS_SHOWN = 10
 _MAX_INDENT = 30
 
 
@@ -16,10 +17,17 @@ def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
     run = store.run(run_id)
     spans, reads = store.tree(run["run_id"]), store.reads(run["run_id"])
     findings = store.audit().findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
+    pathway = store.pathway(run["run_id"])
     if as_json:
+        score = {
+            "score": pathway.score,
+            "explanation": pathway.explanation,
+            "chain": pathway.chain.to_dicts(),
+        }
         print_json(
             {
                 "run": run,
+                "pathway": score,
                 "spans": spans.to_dicts(),
                 "reads": reads.to_dicts(),
                 "findings": findings.to_dicts(),
@@ -36,6 +44,7 @@ def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
     say(
         *(piece for span in spans.iter_rows(named=True) for piece in _span_lines(span, hits[span["span_id"]]))
     )
+    _print_pathway(pathway)
     for finding in findings.iter_rows(named=True):
         state = finding["evidence"] + ("" if finding["active"] else ", mended")
         say((finding["kind"], SEVERITY_STYLES[finding["severity"]]), (f" ({state})", "dim"))
@@ -58,6 +67,34 @@ def _print_header(run: dict[str, Any]) -> None:
     for name in ("input", "output"):
         if run[name]:
             say((f"{name:<7}", "dim"), one_line(run[name], 200))
+
+
+def _print_pathway(pathway: Pathway) -> None:
+    say(
+        (f"pathway {'n/a' if pathway.score is None else f'{pathway.score:g}'}", "bold"),
+        f": {pathway.explanation}",
+    )
+    for link in pathway.chain.head(_CHAINS_SHOWN).iter_rows(named=True):
+        written = (
+            f"written in run {link['write_run_id'] or '(none)'}" if link["traced"] else "no traced write"
+        )
+        read = "read here" if link["was_current"] else "read here, no longer current"
+        delivered = {True: "in a prompt", False: "in no prompt", None: "prompt not recorded"}[
+            link["delivered"]
+        ]
+        used = {False: "no sign of use", None: "use not observable"}.get(link["used"])
+        place = f"the call to {link['use_tool']}" if link["use_tool"] else "the output"
+        say(
+            f"  {link['channel']} {one_line(link['key'], 40)} ",
+            (f'"{one_line(link["excerpt"] or "", 60)}"', "dim"),
+        )
+        say(
+            "    ",
+            " -> ".join([written, read, delivered, used or f"used in {place} ({', '.join(link['words'])})"]),
+        )
+    if len(pathway.chain) > _CHAINS_SHOWN:
+        say((f"  ... and {len(pathway.chain) - _CHAINS_SHOWN:,} more (--json lists them)", "dim"))
+    say()
 
 
 def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]]) -> list[Piece]:

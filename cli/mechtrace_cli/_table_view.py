@@ -31,5 +31,20 @@ def print_table(rows: pl.DataFrame) -> None:
     say((f"({plural(len(rows), 'row')}{cut})", "dim"))
 
 
+def print_scores(scores: pl.DataFrame, by: str | None) -> None:
+    """A row for each group, and a column for each score."""
+    groups: dict[str, dict[str, str]] = {}
+    for row in scores.iter_rows(named=True):
+        name = "all" if by is None else row["group"] or "(none)"
+        cells = groups.setdefault(
+            name, {by or "runs": name} | dict.fromkeys(sorted(set(scores["score"])), "n/a")
+        )
+        cells[row["score"]] = f"{row['value']:.2f} ({row['low']:.2f}-{row['high']:.2f}) n={row['count']:,}"
+    if groups:
+        print_table(pl.DataFrame(list(groups.values())))
+    else:
+        say("Nothing to measure.")
+
+
 def _cell(value: Any) -> str:
     return "NULL" if value is None else printable(one_line(str(value), _CELL))

@@ -119,13 +119,33 @@ def audit(
     print_audit(result, as_json=as_json, store=store, everything=everything, sliced=bool(scope or since))
 
 
+@_command("scores")
+def scores(
+    by: Annotated[str | None, typer.Option(help="scope, channel, week or label:NAME.")] = None,
+    store: options.Store = None,
+    scope: Annotated[str | None, typer.Option(help="Only this scope.")] = None,
+    since: options.Since = None,
+    grace: options.Grace = 3,
+    as_json: options.Json = False,
+) -> None:
+    """Print pathway, read_rate, use_rate and freshness, with counts and 95% intervals."""
+    import mechtrace_attribution as ma
+    from mechtrace_cli._table_view import print_scores
+
+    rows = ma.open(store, grace=grace).scores(by, scope=scope, since=since)
+    if as_json:
+        print_json({"by": by, "scores": rows.to_dicts()})
+    else:
+        print_scores(rows, by)
+
+
 @_command("show")
 def show(
     run_id: Annotated[str, typer.Argument(help="A run's id, or the start of it.")],
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print a run's call tree, with the write behind each read."""
+    """Print a run's call tree, with the write behind each read and the chain behind its score."""
     import mechtrace_attribution as ma
     from mechtrace_cli._run_view import print_run
 
@@ -141,7 +161,7 @@ def sql(
     settle: options.Settle = 0.0,
     as_json: options.Json = False,
 ) -> None:
-    """Query the views spans, runs, writes, reads, versions, findings and evidence."""
+    """Query the views spans, runs, writes, reads, versions, uses, costs, findings and more."""
     import mechtrace_attribution as ma
     from mechtrace_cli._table_view import print_table
 

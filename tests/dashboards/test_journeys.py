@@ -12,7 +12,7 @@ def tree_rows(page):
 
 def test_a_stale_read_is_followed_to_its_span_and_the_write_behind_it(dashboard, demo_store):
     page = dashboard(demo_store)
-    page.get_by_text("My expense form is A-17.").click()
+    page.get_by_text('A-17." had been replaced').click()
     expect(page.locator(".story")).to_contain_text("My expense form is B-42.")
     page.locator(".at-fault a").first.click()
     expect(page.locator(".ag-row-selected .span-name")).to_contain_text("stale read")
@@ -102,3 +102,14 @@ def test_the_sample_logs_can_be_browsed(dashboard, sample_logs, tmp_path, source
     page.get_by_role("link", name="Runs", exact=True).click()
     page.locator("#runs a").first.click()
     expect(page.locator("#detail h2")).to_be_visible()
+
+
+def test_a_mixed_answer_is_traced_to_the_session_hit_that_carried_the_old_value(dashboard, demo_store):
+    page = dashboard(demo_store)
+    page.get_by_text("mixed with the new one").click()
+    expect(page.locator(".at-fault")).to_contain_text("6-020 or 4-117")
+    carrier = page.locator(".story li").filter(has_text="Carried it")
+    expect(carrier).to_contain_text("4-117")
+    carrier.locator("a").click()
+    expect(page.locator("#detail h2")).to_have_text("session_lookup")
+    expect(page.locator("#detail .use").first).to_contain_text("Used in the output: 4-117")

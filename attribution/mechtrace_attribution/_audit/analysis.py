@@ -10,21 +10,30 @@ import polars as pl
 import pyarrow as pa
 
 from mechtrace_attribution._audit.registry import CAUSES, KINDS
+from mechtrace_attribution._audit.text import lexicon, tables, vocabulary
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.schema import SCHEMA
 
 _SQL = resources.files(__package__) / "sql"
 _RUN_STEPS = ("01_spans", "02_runs")
 _AUDIT_STEPS = (
-    "03_events",
-    "04_versions",
-    "05_links",
-    "06_lineage_views",
-    "07_faults",
-    *(f"findings/{kind}" for kind in KINDS),
-    "08_findings",
-    "09_scores",
+    *("03_events", "04_versions", "05_links", "06_lineage_views"),
+    *("07_passages", "_lexicon", "08_terms", "_disagreements", "09_uses", "10_costs", "11_updates"),
+    *("12_faults", *(f"findings/{kind}" for kind in KINDS), "13_findings", "14_scores"),
 )
+# The steps that are not SQL: table name: (query, function of its result).
+_FROM_PYTHON = {
+    "_lexicon": ("SELECT DISTINCT token FROM _tokens", tables.lexicon),
+    "_disagreements": ("SELECT DISTINCT * FROM _candidates", tables.disagreements),
+}
+_ASCII = "".join(map(chr, range(0x21, 0x7F)))
+_TEXT_VARIABLES = {
+    "token": lexicon.TOKEN,
+    "outdated": lexicon.OUTDATED,
+    "relations": sorted(vocabulary.RELATIONS),
+    "narrow": f"{_ASCII} ",
+    "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,8 @@ class Analysis:
         db.execute("SET VARIABLE grace = ?::BIGINT", [rules.grace])
         db.execute("SET VARIABLE skew_ns = ?::BIGINT", [round(rules.skew * 1e9)])
         db.execute("SET VARIABLE settle_ns = ?::BIGINT", [round(rules.settle * 1e9)])
+        for name, value in _TEXT_VARIABLES.items():
+            db.execute(f"SET VARIABLE {name} = ?", [value])
         db.from_arrow(pa.Table.from_pylist([cause._asdict() for cause in CAUSES])).create("_causes")
         if segments:
             db.execute("SET VARIABLE segments = ?", [[_literal_path(path) for path in segments]])
@@ -88,15 +99,23 @@ class Analysis:
     def _run(self, step: str) -> None:
         if step in self._done:
             return
-        sql = (_SQL / f"{step}.sql").read_text(encoding="utf-8")
         try:
-            if kind := step.partition("findings/")[2]:
-                self._db.execute(f"INSERT INTO _faults BY NAME SELECT ? AS kind, * FROM (\n{sql}\n)", [kind])
+            if step in _FROM_PYTHON:
+                query, function = _FROM_PYTHON[step]
+                self._db.from_arrow(function(self._db.sql(query).pl()).to_arrow()).create(step)
+            elif kind := step.partition("findings/")[2]:
+                self._db.execute(
+                    f"INSERT INTO _faults BY NAME SELECT ? AS kind, * FROM (\n{_read(step)}\n)", [kind]
+                )
             else:
-                self._db.execute(f"BEGIN;\n{sql}\nCOMMIT")
+                self._db.execute(f"BEGIN;\n{_read(step)}\nCOMMIT")
         except duckdb.Error as error:
             raise MechtraceError(f"the analysis stopped at {step}: {error}") from error
         self._done.add(step)
+
+
+def _read(step: str) -> str:
+    return (_SQL / f"{step}.sql").read_text(encoding="utf-8")
 
 
 def _with_intervals_as_text(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:

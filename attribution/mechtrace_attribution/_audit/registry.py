@@ -21,6 +21,28 @@ class Cause(NamedTuple):
 
 _INVALIDATE = "Find the cache, index or replica between the store and this read, and update it on every {}."
 _RELOAD = "Reload memory when a session is resumed, or start a new session after memory changes."
+_ROUTES = (
+    (
+        "stale_read",
+        "Old values were used after a read returned them",
+        "Mend the read that returns the old version, or delete that version.",
+    ),
+    (
+        "session",
+        "Old values from session history were used",
+        "Date session hits in the prompt, and tell the model that current memory overrides them.",
+    ),
+    (
+        "copy",
+        "Old values were used from a copy in another memory or skill",
+        "Update the copy, or have it refer to the memory instead of repeating its value.",
+    ),
+    (
+        "unknown",
+        "Old values were used, by an unknown route",
+        "Look for the value where nothing is traced: the system prompt, a cache, a file, the code.",
+    ),
+)
 
 CAUSES = (
     Cause(
@@ -205,6 +227,82 @@ CAUSES = (
         role="stored again",
         other_role="original",
     ),
+    *(
+        Cause(
+            "stale_use",
+            route,
+            title=title,
+            sentence="{0} had been updated, yet {1} used the old value {2}.",
+            advice=advice,
+            severity="error",
+            role="used the old value",
+            other_role="updated",
+            evidence="inferred",
+        )
+        for route, title, advice in _ROUTES
+    ),
+    Cause(
+        "stale_copy",
+        "left_behind",
+        title="Old values live on in other memories or skills",
+        sentence="{0} kept the old value {2}.",
+        advice="Update the copy too, or keep the value in one place.",
+        severity="warning",
+        role="holds the old value",
+        other_role="updated",
+        evidence="inferred",
+    ),
+    Cause(
+        "conflict",
+        "both_current",
+        title="Two current memories disagree",
+        sentence="{0} is contradicted by the newer {2}, yet {1} read it.",
+        advice="When a fact changes, delete the old memory or name it in retires=.",
+        severity="warning",
+        role="read the older",
+        other_role="contradicted",
+        evidence="inferred",
+    ),
+    Cause(
+        "not_delivered",
+        "not_in_prompt",
+        title="Items were read and never reached a prompt",
+        sentence="{0} was read in {1}, and no later prompt there holds it.",
+        advice="Check the code between the read and the prompt: a template, a filter or a length limit.",
+        severity="warning",
+        role="read",
+        evidence="inferred",
+    ),
+    Cause(
+        "missed_recall",
+        "not_recalled",
+        title="Failed runs did not read a memory that matched",
+        sentence="{0} matches the input of {1} that failed without reading it.",
+        advice="Search memory before answering, and check why this query misses it.",
+        severity="warning",
+        role="failed without it",
+        evidence="inferred",
+    ),
+    Cause(
+        "never_used",
+        "no_sign",
+        title="Items were read and left no sign of use",
+        sentence="{0} was read by {1}, and none shows a sign of it.",
+        advice="Normal for a matter of style. Otherwise it only takes room in the prompt.",
+        severity="hint",
+        role="read",
+        evidence="inferred",
+    ),
 )
 
 KINDS = tuple(dict.fromkeys(cause.kind for cause in CAUSES))
+# The kinds that cannot be judged without text.
+TEXT_KINDS = (
+    "stale_use",
+    "stale_copy",
+    "conflict",
+    "not_delivered",
+    "never_used",
+    "missed_recall",
+    "truncated_read",
+)

@@ -5,11 +5,10 @@ from datetime import datetime
 
 import polars as pl
 
+from mechtrace_attribution._audit import scores
 from mechtrace_attribution._audit.analysis import Analysis
-
-# pathway and use_rate rest on whether a memory was used, which is not measured.
-_SCORES = ("pathway", "read_rate", "use_rate", "freshness")
-_IN_SLICE = "coalesce(scope = $scope, $scope IS NULL) AND coalesce({time} >= $since::TIMESTAMPTZ, true)"
+from mechtrace_attribution._audit.registry import TEXT_KINDS
+from mechtrace_attribution._audit.scores import IN_SLICE
 
 _TOTALS = f"""
 SELECT
@@ -17,34 +16,43 @@ SELECT
 FROM
     (SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
         count(*) FILTER (NOT finished) AS unfinished_runs
-    FROM _runs WHERE {_IN_SLICE.format(time="_time(end_ns)")}) r,
+    FROM _runs WHERE {IN_SLICE.format(time="_time(end_ns)")}) r,
     (SELECT count(*) AS spans, count(*) FILTER (run_id IS NULL) AS spans_outside_runs
-    FROM spans WHERE {_IN_SLICE.format(time="end_time")}) s,
+    FROM spans WHERE {IN_SLICE.format(time="end_time")}) s,
     (SELECT count(*) FILTER (is_read) AS reads, count(*) FILTER (NOT is_read) AS writes,
         count(*) FILTER (is_read AND items IS NULL AND NOT failed) AS unobservable_reads,
         count(*) FILTER (NOT scope_known) AS unscoped_events
-    FROM _events WHERE {_IN_SLICE.format(time="_time(end_ns)")}) e
+    FROM _events WHERE {IN_SLICE.format(time="_time(end_ns)")}) e,
+    (SELECT count(*) AS versions_without_text FROM _versions ANTI JOIN _contents USING (version)
+    WHERE hash IS NOT NULL AND coalesce(scope = $scope, $scope IS NULL)) v
 """
 
-_COUNTS = f"""
-SELECT score, count(*) FILTER (good) AS good, count(*) AS total
-FROM (
-    SELECT score, bool_and(good) AS good FROM _measures
-    WHERE {_IN_SLICE.format(time="_time(at_ns)")}
-    GROUP BY score, unit
-)
-GROUP BY score
+_COST = f"""
+SELECT
+    sum(tokens)::BIGINT AS memory_tokens,
+    if(count(ever_used) > 0, coalesce(sum(tokens) FILTER (NOT ever_used), 0), NULL)::BIGINT AS unused_tokens,
+    unused_tokens / sum(tokens) FILTER (ever_used IS NOT NULL) AS unused_share,
+    (SELECT sum(input_tokens)::BIGINT FROM _usage JOIN _runs USING (run_id)
+        WHERE {IN_SLICE.format(time="_time(end_ns)")}) AS input_tokens
+FROM _spending
+WHERE in_prompts > 0 AND {IN_SLICE.format(time="_time(end_ns)")}
 """
 
 _EVIDENCE = """
 WITH
 shown AS (SELECT * FROM evidence WHERE finding_id = $id),
-finding AS (SELECT key, version_id FROM findings WHERE id = $id),
+finding AS (SELECT kind, key, version_id FROM findings WHERE id = $id),
 items AS (
     SELECT trace_id, span_id, content, 0 AS rank FROM reads SEMI JOIN finding USING (version_id)
     UNION ALL SELECT trace_id, span_id, content, 1 FROM reads SEMI JOIN finding USING (key)
     UNION ALL SELECT trace_id, span_id, content, if(key = (SELECT key FROM finding), 0, 2) FROM writes
     WHERE NOT deletes OR key = (SELECT key FROM finding)
+    UNION ALL SELECT trace_id, span_id, content, 3 FROM reads SEMI JOIN (
+        SELECT v.version_id FROM _occurrences o JOIN _updates u ON u.old = o.version
+        JOIN _holders h USING ("update") JOIN _versions v ON v.version = h.version WHERE o.id = $id
+    ) USING (version_id)
+    UNION ALL SELECT trace_id, span_id, shown, 4 FROM _acts WHERE (SELECT kind FROM finding) = 'stale_use'
+    UNION ALL SELECT trace_id, span_id, input, 5 FROM runs
 )
 SELECT s.* EXCLUDE (finding_id), i.content
 FROM shown s LEFT JOIN items i USING (trace_id, span_id)
@@ -70,7 +78,13 @@ class Audit:
     # None where there was nothing to measure.
     scores: dict[str, float | None]
     # For each score that was measured: (numerator, denominator).
-    score_counts: dict[str, tuple[int, int]]
+    score_counts: dict[str, tuple[float, int]]
+    score_intervals: dict[str, tuple[float, float]]
+    # memory_tokens, unused_tokens, unused_share and input_tokens; each None where it is not known.
+    cost: dict[str, float | None]
+    # The kinds of finding that could not be judged for some versions, whose text was not kept.
+    unavailable: list[str]
+    versions_without_text: int
     runs: int
     spans: int
     reads: int
@@ -94,17 +108,20 @@ class Audit:
 
     def hint_rate(self) -> str | None:
         """The hints as one sentence: in a large store most items are rarely wanted, and that is no fault."""
-        hints = len(self.findings.filter(severity="hint", kind="never_read"))
-        if not hints:
-            return None
-        total = self.score_counts["read_rate"][1]
-        return (
-            f"{hints:,} of {total:,} versions ({hints / total:.0%}) went unread while reads returned others."
-        )
+        hints = self.findings.filter(severity="hint")["kind"].to_list()
+        parts = []
+        if unread := hints.count("never_read"):
+            total = self.score_counts["read_rate"][1]
+            parts.append(
+                f"{unread:,} of {total:,} versions ({unread / total:.0%}) went unread in favour of others."
+            )
+        if unused := hints.count("never_used"):
+            parts.append(f"{unused:,} {'was' if unused == 1 else 'were'} read often with no sign of use.")
+        return " ".join(parts) or None
 
     def limits(self) -> list[str]:
         """What the audit could not see, a sentence each."""
-        sentences = (
+        sentences: tuple[tuple[int, str, str], ...] = (
             (
                 self.unobservable_reads,
                 "read",
@@ -115,17 +132,25 @@ class Audit:
             (self.unfinished_runs, "run", "unfinished: still going, killed, or only partly imported"),
             (self.spans_outside_runs, "span", "outside any run"),
         )
+        if self.unavailable:
+            kinds = ", ".join(self.unavailable)
+            without = f'without text (capture="hash"), so for these {kinds} are unavailable, not clean'
+            sentences = (*sentences, (self.versions_without_text, "version", without))
         return [f"{n:,} {noun}{' is' if n == 1 else 's are'} {rest}." for n, noun, rest in sentences if n]
 
 
 def audit(analysis: Analysis, scope: str | None, since: datetime | None) -> Audit:
-    within = {"scope": scope, "since": since and since.astimezone().isoformat()}
-    counts = {score: (good, total) for score, good, total in analysis.query(_COUNTS, within).iter_rows()}
+    within = scores.slice_of(scope, since)
+    measured = {row["score"]: row for row in scores.table(analysis, None, scope, since).iter_rows(named=True)}
+    totals = analysis.query(_TOTALS, within).row(0, named=True)
     return Audit(
-        findings=analysis.query(f"FROM findings WHERE {_IN_SLICE.format(time='last_seen')}", within),
-        scores={name: counts[name][0] / counts[name][1] if name in counts else None for name in _SCORES},
-        score_counts=counts,
-        **analysis.query(_TOTALS, within).row(0, named=True),
+        findings=analysis.query(f"FROM findings WHERE {IN_SLICE.format(time='last_seen')}", within),
+        scores={name: measured[name]["value"] if name in measured else None for name in scores.NAMES},
+        score_counts={name: (row["sum"], row["count"]) for name, row in measured.items()},
+        score_intervals={name: (row["low"], row["high"]) for name, row in measured.items()},
+        cost=analysis.query(_COST, within).row(0, named=True),
+        unavailable=list(TEXT_KINDS) if totals["versions_without_text"] else [],
+        **totals,
     )
 
 

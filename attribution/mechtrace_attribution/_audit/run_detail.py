@@ -55,6 +55,13 @@ ORDER BY s.start_ns, s.end_ns, s.span_id
 
 _THIS_SPAN = "trace_id = $trace AND span_id = $span"
 
+_READS = f"""
+SELECT r.*, u.delivered, u.used, u.words, u.use_span_id, u.use_tool
+FROM (FROM reads WHERE {_THIS_SPAN}) r
+LEFT JOIN uses u ON u.run_id = r.run_id AND u.version_id = r.version_id AND r.kind <> 'skill_list'
+ORDER BY r.item
+"""
+
 _READERS = f"""
 SELECT r.version_id, r.run_id, r.span_id, r.start_time
 FROM reads r SEMI JOIN (FROM writes WHERE {_THIS_SPAN}) w USING (version_id)
@@ -73,10 +80,35 @@ ORDER BY e.at_fault DESC, f.severity = 'hint', f.id
 class SpanDetail:
     span: dict[str, Any]  # a row of the spans view
     events: list[dict[str, Any]]
-    reads: pl.DataFrame  # its rows of the reads view
+    reads: pl.DataFrame  # its rows of the reads view, with delivery and use
     writes: pl.DataFrame  # its rows of the writes view
     readers: pl.DataFrame  # the reads of the versions that it made
     findings: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Pathway:
+    score: float | None
+    explanation: str
+    chain: pl.DataFrame  # the run's rows of the uses view, for versions from earlier runs
+
+
+_EXPLANATIONS = {
+    "used": "it read and used a current version from an earlier run",
+    "read": "it read a current version from an earlier run, and shows no sign of using it",
+    "stale": "it read or used something stale",
+    "not_read": "its scope held something to recall, and it read no current version",
+    "unknown": "what it read was not recorded, or has no text",
+    None: "its scope held nothing to recall, or no text was kept",
+}
+
+
+def pathway(analysis: Analysis, run_id: str) -> Pathway:
+    this = {"run": run(analysis, run_id)["run_id"]}
+    scored = analysis.query("SELECT pathway, reason FROM pathways WHERE run_id = $run", this)
+    score, reason = scored.row(0) if len(scored) else (None, None)
+    query = "FROM uses WHERE run_id = $run AND from_earlier_run ORDER BY used DESC, read_time, key"
+    return Pathway(score, _EXPLANATIONS[reason], analysis.query(query, this))
 
 
 def runs(analysis: Analysis) -> pl.DataFrame:
@@ -115,8 +147,8 @@ def span(analysis: Analysis, trace_id: str, span_id: str) -> SpanDetail:
     return SpanDetail(
         span=row | {name: json.loads(row[name] or "{}") for name in ("attributes", "resource")},
         events=events_in(analysis.query(f"SELECT rest FROM _stored WHERE {_THIS_SPAN}", this).item()),
-        reads=analysis.query(f"FROM reads WHERE {_THIS_SPAN} ORDER BY item", this) if reads else nothing,
+        reads=analysis.query(_READS, this) if reads else nothing,
         writes=analysis.query(f"FROM writes WHERE {_THIS_SPAN} ORDER BY item", this) if writes else nothing,
         readers=analysis.query(_READERS, this) if writes else nothing,
-        findings=analysis.query(_FINDINGS, this) if reads or writes else nothing,
+        findings=analysis.query(_FINDINGS, this),
     )

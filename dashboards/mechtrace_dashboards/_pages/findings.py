@@ -10,7 +10,12 @@ from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice,
 
 _SHOWN = 3
 _SHOWN_ALONE = 500
-_SCORES = {"read_rate": "versions read by a later run", "freshness": "runs fresh after an update"}
+_SCORES = {
+    "pathway": "over {total:,} runs",
+    "read_rate": "{good:,.0f} of {total:,} versions",
+    "use_rate": "{good:,.0f} of {total:,} runs",
+    "freshness": "{good:,.0f} of {total:,} runs",
+}
 _HOW_TO_START = """mechtrace import ~/.claude/projects   # or a Hermes home, or OTLP files
 mechtrace demo --store .demo          # or try the reference agent
 
@@ -63,11 +68,10 @@ def _tiles(audit: Audit) -> View:
     ]
     for name, meaning in _SCORES.items():
         good, total = audit.score_counts.get(name, (0, 0))
-        shown = (
-            (f"{good / total:.0%}", f"{good:,} of {total:,} {meaning}")
-            if total
-            else ("n/a", "nothing to measure")
+        missing = (
+            "needs text" if audit.unavailable and name in ("pathway", "use_rate") else "nothing to measure"
         )
+        shown = (f"{good / total:.2f}", meaning.format(good=good, total=total)) if total else ("n/a", missing)
         tiles.append((name.replace("_", " ").capitalize(), *shown))
     return html.Div(
         [html.Div([html.Small(name), html.Strong(value), html.Small(note)]) for name, value, note in tiles],

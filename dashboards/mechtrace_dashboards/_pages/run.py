@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 from dash import html
 
-from mechtrace_attribution import Store
+from mechtrace_attribution import Pathway, Store
 from mechtrace_dashboards._pages.runs import status_of
 from mechtrace_dashboards._parts import Query, View, badge, duration, facts, grid, notice, when
 
@@ -40,7 +40,9 @@ def render(store: Store, query: Query) -> View:
     return html.Div(
         [
             html.Div([*_title(run), html.Div(buttons, className="buttons")], className="title"),
-            _about(run) if run else notice("No run was open when these began, so they belong to none."),
+            _about(run, store.pathway(run["run_id"]))
+            if run
+            else notice("No run was open when these began, so they belong to none."),
             html.Div([html.Div(tree, className="fill"), html.Aside(id="detail")], className="split"),
         ],
         className="screen",
@@ -56,7 +58,7 @@ def _title(run: dict[str, Any] | None) -> list[View]:
     return [html.H1(run["name"] or "Run"), html.Code(run["run_id"]), badge(status, tone), missing]
 
 
-def _about(run: dict[str, Any]) -> View:
+def _about(run: dict[str, Any], pathway: Pathway) -> View:
     labels = run["labels"] if isinstance(run["labels"], dict) else {}
     return facts(
         {
@@ -64,6 +66,9 @@ def _about(run: dict[str, Any]) -> View:
             "Started": f"{when(run['start_time'])} UTC",
             "Took": duration(run["duration_ms"]),
             "Score": None if run["score"] is None else f"{run['score']:g}",
+            "Pathway": html.Span(
+                "n/a" if pathway.score is None else f"{pathway.score:g}", title=pathway.explanation
+            ),
             "Input": run["input"] and run["input"][:200],
             "Output": run["output"] and run["output"][:200],
             "Labels": ", ".join(f"{name}={value}" for name, value in labels.items()),

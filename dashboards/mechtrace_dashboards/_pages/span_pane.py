@@ -69,7 +69,7 @@ def _returned(reads: pl.DataFrame, span: dict[str, Any]) -> View:
     if not reads["found"][0]:
         return _section("Returned", notice("Nothing."))
     items = [
-        _item(read, _origin(read, span), _ending(read))
+        _item(read, _origin(read, span), _ending(read), _use(read))
         for read in reads.head(_ITEMS_SHOWN).iter_rows(named=True)
     ]
     verb = "Offered" if span["kind"] == "skill_list" else "Returned"
@@ -95,6 +95,15 @@ def _ending(read: dict[str, Any]) -> View:
     place = f"in run {read['ended_run_id']}" if read["ended_run_id"] else "outside any run"
     url = run_url(read["ended_run_id"], read["ended_span_id"])
     return html.A(f"Then {read['ended_by']} {place}", href=url, className="ending")
+
+
+def _use(read: dict[str, Any]) -> View:
+    delivered = {True: "It reached a prompt. ", False: "It reached no prompt. "}.get(read["delivered"], "")
+    if not read["used"]:
+        return html.Small(delivered + ("No sign of use." if read["used"] is False else ""))
+    place = f"the call to {read['use_tool']}" if read["use_tool"] else "the output"
+    link = html.A(f"Used in {place}", href=run_url(read["run_id"], read["use_span_id"]))
+    return html.Small([delivered, link, f": {', '.join(read['words'])} (inferred)"], className="use")
 
 
 def _gap(gap: timedelta) -> str:

@@ -28,7 +28,9 @@ def test_links_and_findings_equal_the_models_however_spans_arrive(story, tmp_pat
     assert audit.spans == len(batches)
     for scope, model in models.items():
         assert links.filter(scope=scope).drop("scope").rows() == model.links, scope
-        found = audit.findings.filter(scope=scope).select("kind", "key", "run_ids").rows()
+        found = (
+            audit.findings.filter(scope=scope, evidence="observed").select("kind", "key", "run_ids").rows()
+        )
         assert sorted((kind, key, sorted(runs)) for kind, key, runs in found) == sorted(model.findings()), (
             scope
         )

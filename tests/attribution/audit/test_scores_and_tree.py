@@ -28,8 +28,10 @@ def test_scores_overall_by_scope_and_since(story):
     story.read("k", "v", user="other")
     story.write("too young to judge", "v", user="other")
     store = ma.open(story.store)
-    assert store.audit().score_counts == {"read_rate": (3, 4), "freshness": (3, 4)}
-    assert store.audit(scope="other").score_counts == {"read_rate": (1, 1)}
+    counts = store.audit().score_counts
+    assert (counts["read_rate"], counts["freshness"]) == ((3, 4), (3, 4))
+    other = store.audit(scope="other")
+    assert (other.score_counts["read_rate"], other.scores["freshness"]) == ((1, 1), None)
     recent = store.audit(scope="u", since=since)
     assert (recent.runs, recent.scores["freshness"], recent.findings["kind"].to_list()) == (
         3,

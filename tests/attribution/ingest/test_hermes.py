@@ -19,7 +19,7 @@ def home(tmp_path):
 
 def findings(source):
     assert ma.import_logs(source, "s").problems == []
-    return ma.open("s").audit().findings.select("kind", "run_ids").rows()
+    return ma.open("s").audit().findings.filter(evidence="observed").select("kind", "run_ids").rows()
 
 
 def resumed_after_an_update(home):

@@ -49,7 +49,7 @@ def test_all_twelve_sub_agents_hang_from_their_calls(sample_logs):
 @pytest.mark.parametrize("source", ["", "export.jsonl"])
 def test_the_hermes_home_shows_the_resumed_session_and_the_unopened_skill(sample_logs, source):
     ma.import_logs(sample_logs / "hermes/scripted-staging" / source, "s")
-    stale, unread = ma.open("s").audit().findings.to_dicts()
+    stale, unread = ma.open("s").audit().findings.filter(evidence="observed").to_dicts()
     assert (stale["kind"], stale["run_ids"], "8081" in stale["message"]) == (
         "stale_read",
         ["20261225_112156_26807c"],
@@ -58,3 +58,14 @@ def test_the_hermes_home_shows_the_resumed_session_and_the_unopened_skill(sample
     assert (unread["kind"], unread["key"], unread["cause"]) == ("never_read", "rotate-logs", "offered")
     calls = "select channel, count(distinct span_id) from writes where version_id > '' group by 1 order by 1"
     assert rows("s", calls) == [("memory", 4), ("skill", 3)]
+
+
+def test_the_hermes_home_shows_the_stale_skill_and_the_stale_answers(sample_logs):
+    ma.import_logs(sample_logs / "hermes/scripted-staging", "s")
+    inferred = ma.open("s").audit().findings.filter(evidence="inferred", severity="error").to_dicts()
+    assert [(f["kind"], f["run_ids"]) for f in inferred] == [
+        ("stale_use", ["20261225_112156_26807c", "20261225_112211_4051ab"])
+    ]
+    assert rows("s", "select key, active from findings where kind = 'stale_copy'") == [
+        ("deploy-staging", False)
+    ]

@@ -5,16 +5,21 @@ SELECT
     left(md5(concat_ws(
         chr(31), f.kind, f.scope, coalesce(v.version_id, concat_ws(chr(31), w.scope, w.channel, w.source, w.key, w.hash))
     )), 12) AS id,
-    f.* REPLACE (coalesce(f.scope, v.scope, w.scope) AS scope, coalesce(f.seen_ns, e.end_ns) AS seen_ns),
-    e.run_id,
-    e.channel,
+    f.* REPLACE (
+        coalesce(f.scope, v.scope, w.scope) AS scope,
+        coalesce(f.seen_ns, e.end_ns) AS seen_ns,
+        coalesce(f.run_id, e.run_id) AS run_id,
+        coalesce(f.trace_id, e.trace_id) AS trace_id,
+        coalesce(f.span_id, e.span_id) AS span_id
+    ),
+    coalesce(v.channel, w.channel) AS channel,
     coalesce(v.source, w.source) AS source,
     coalesce(v.key, w.key) AS key,
     v.version_id,
     if(v.version IS NULL OR v.hash IS NOT NULL, coalesce(v.event, f.event), NULL) AS text_event,
     coalesce(v.item, f.item) AS text_item
 FROM _faults f
-JOIN _events e USING (event)
+LEFT JOIN _events e USING (event)
 LEFT JOIN _versions v USING (version)
 LEFT JOIN _written w ON w.event = f.event AND w.item = f.item;
 
@@ -30,10 +35,10 @@ latest AS (
         *,
         min(seen_ns) OVER w AS first_ns,
         bool_or(NOT coalesce(mended, false)) OVER w AS active,
-        count(DISTINCT event) OVER w AS times
+        count(DISTINCT span_id) OVER w AS times
     FROM _occurrences
     WINDOW w AS (PARTITION BY id)
-    QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen_ns DESC, event DESC, cause) = 1
+    QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen_ns DESC, event DESC, cause, detail) = 1
 ),
 excerpts AS (
     SELECT e.event AS text_event, t.item AS text_item, _quoted(t.content) AS excerpt
@@ -68,7 +73,8 @@ SELECT
     coalesce(t.failed_runs, 0) AS failed_runs,
     f.first_ns,
     f.seen_ns AS last_ns,
-    f.version_id
+    f.version_id,
+    f.mixed
 FROM named f JOIN _causes c USING (kind, cause) LEFT JOIN touched t USING (id);
 
 -- Worst first.
@@ -76,7 +82,8 @@ CREATE VIEW findings AS
 SELECT
     id, kind, cause, evidence, severity, active, scope, channel, source, key, run_ids,
     upper(sentence[1]) || sentence[2:] AS message,
-    title, advice, failed_runs, _time(first_ns) AS first_seen, _time(last_ns) AS last_seen, version_id
+    title, advice, failed_runs, _time(first_ns) AS first_seen, _time(last_ns) AS last_seen, version_id,
+    if(kind = 'stale_use', cause, NULL) AS route, mixed
 FROM _findings
 ORDER BY
     active DESC, list_position(['error', 'warning', 'hint'], severity), failed_runs DESC, len(run_ids) DESC,
@@ -86,13 +93,17 @@ ORDER BY
 CREATE VIEW evidence AS
 WITH
 shown AS (SELECT o.*, c.role, c.other_role FROM _occurrences o JOIN _causes c USING (kind, cause)),
-roles AS (
-    SELECT id, event, role, true AS at_fault FROM shown
-    UNION SELECT id, other_event, other_role, false FROM shown
-    UNION SELECT id, v.event, if(v.traced, 'written', 'first seen'), false
+related AS (
+    SELECT id, other_event AS event, other_role AS role FROM shown
+    UNION SELECT id, event, 'carried it' FROM shown s JOIN _events e USING (event) WHERE e.span_id <> s.span_id
+    UNION SELECT id, v.event, if(v.traced, 'written', 'first seen')
     FROM shown s JOIN _versions v USING (version)
-    WHERE v.event <> s.event
+    WHERE v.event IS DISTINCT FROM s.event
+),
+roles AS (
+    SELECT id, role, true AS at_fault, trace_id, span_id FROM shown
+    UNION SELECT id, role, false, trace_id, span_id FROM related JOIN _events USING (event)
 )
-SELECT r.id AS finding_id, r.role, r.at_fault, e.run_id, e.span_id, e.kind, _time(e.end_ns) AS "time", e.trace_id
-FROM roles r JOIN _events e USING (event)
-ORDER BY r.id, e.event;
+SELECT r.id AS finding_id, r.role, r.at_fault, s.run_id, s.span_id, s.kind, _time(s.end_ns) AS "time", s.trace_id
+FROM roles r JOIN _spans s USING (trace_id, span_id)
+ORDER BY r.id, s.end_ns;

@@ -5,6 +5,10 @@ CREATE TABLE _faults (
     version BIGINT,       -- the version at fault; a failed write has none, and gives `event` and `item`
     event BIGINT,         -- the read or write that shows it
     item BIGINT,
+    run_id VARCHAR,       -- these three, if the span at fault is no read or write; `event` is then the route
+    trace_id VARCHAR,
+    span_id VARCHAR,
+    mixed BOOLEAN,
     other_event BIGINT,   -- a second span that belongs to the evidence
     other_run_id VARCHAR, -- a second run that it touched
     cause VARCHAR,        -- picks the registry's sentence and advice

@@ -1,0 +1,104 @@
+-- The texts that the inferred rules read: what was stored, what runs were told, and what they did.
+-- Each distinct text is a passage, and is split into tokens once.
+
+CREATE MACRO _has_text(text) AS coalesce(text <> '' AND NOT regexp_full_match(text, 'sha256:[0-9a-f]{16}'), false);
+
+-- Full-width letters become plain ones; JSON escapes, masks such as [secret] and thousands marks go.
+CREATE MACRO _prose(text) AS regexp_replace(
+    regexp_replace(
+        if(strlen(text) = length(text), text, translate(text, getvariable('wide'), getvariable('narrow'))),
+        '\\[nrt]|\[[A-Za-z ]+\]', chr(10), 'g'
+    ),
+    '(\d),(\d{3})\b', '\1\2', 'g'
+);
+CREATE MACRO _asserted(text) AS regexp_replace(text, getvariable('outdated'), ' ', 'g');
+CREATE MACRO _without_json_keys(text) AS regexp_replace(text, '"[\w-]+" ?:', ' ', 'g');
+
+CREATE TABLE _contents AS
+SELECT v.version, v.scope, v.channel, v.artifact, left(t.content, 20000) AS text, length(t.content) AS length, strlen(t.content) AS bytes
+FROM _versions v JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
+WHERE v.hash IS NOT NULL AND t.content IS NOT NULL;
+
+-- `claim` is the sentence without what it calls outdated. A JSON object's fields are its sentences.
+CREATE TABLE _sentences AS
+SELECT version, sentence, text, _asserted(text) AS claim
+FROM (
+    SELECT version, generate_subscripts(parts, 1) AS sentence, unnest(parts) AS text
+    FROM (SELECT version, regexp_split_to_array(_prose(text), '\n|[.!?;]\s|[。]|,"') AS parts FROM _contents)
+)
+WHERE text <> '';
+
+-- Tool calls that only wrap a read or write: their arguments and results are memory's own.
+CREATE TABLE _wrappers AS
+WITH parents AS (SELECT trace_id, parent_id AS span_id FROM _stored SEMI JOIN _events USING (trace_id, span_id))
+SELECT * FROM parents UNION SELECT trace_id, parent_id FROM _stored SEMI JOIN parents USING (trace_id, span_id);
+
+CREATE VIEW _telling AS
+SELECT s.*, r.scope AS of_scope, s.is_root OR (s.kind = 'step' AND s.revision IS NOT NULL) AS is_turn,
+    s.kind = 'tool' AND (w.span_id IS NULL OR s.revision IS NOT NULL) AS is_tool
+FROM _spans s JOIN _runs r USING (run_id) LEFT JOIN _wrappers w ON w.trace_id = s.trace_id AND w.span_id = s.span_id
+WHERE s.run_id IN (SELECT run_id FROM _scope_runs WHERE scope IN (SELECT scope FROM _contents));
+
+-- What a run did: its tools' arguments, and its output or that of each imported turn.
+CREATE TABLE _acts AS
+SELECT row_number() OVER (ORDER BY at_ns, is_root, span_id) AS act, *, _prose(_without_json_keys(shown)) AS text, _asserted(text) AS claim
+FROM (
+    SELECT run_id, trace_id, span_id, kind, host, is_root, if(is_tool, tool_name, NULL) AS tool, if(is_tool, start_ns, end_ns) AS at_ns,
+        left(if(is_tool, coalesce(tool_arguments, attributes ->> '$."input.value"'), coalesce(output, attributes ->> '$."output.value"')), 100000) AS shown
+    FROM _telling
+    WHERE is_tool OR is_turn
+    -- An imported run's output repeats its last turn's.
+    QUALIFY NOT (is_root AND revision IS NOT NULL AND count(*) FILTER (is_turn) OVER (PARTITION BY run_id) > 1)
+)
+WHERE _has_text(shown);
+
+-- What a run was told by anything but memory: its input, and the results of ordinary tools.
+CREATE TABLE _supplies AS
+SELECT run_id, is_turn AS is_input, at_ns, _prose(left(told, 100000)) AS text
+FROM (
+    SELECT run_id, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
+        if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
+    FROM _telling
+    WHERE is_tool OR is_turn
+)
+WHERE _has_text(told);
+
+-- Each version that a run read, from its first read of it.
+CREATE TABLE _recalls AS
+SELECT l.run_id, l.version, l.event, l.start_ns, l.end_ns, e.frozen, v.artifact, v.scope, v.channel,
+    l.run_id IS DISTINCT FROM v.run_id AS from_earlier_run,
+    l.start_ns <= v.until_ns OR v.channel = 'session' AS was_current,
+    v.version IN (SELECT version FROM _contents) AS has_text
+FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
+WHERE NOT l.offer AND l.run_id IS NOT NULL
+QUALIFY row_number() OVER (PARTITION BY l.run_id, l.version ORDER BY l.start_ns, l.event) = 1;
+
+CREATE VIEW _prompts AS
+SELECT run_id, span_id, start_ns, _has_text(prompt) AND NOT ends_with(prompt, ' characters]') AS recorded, _prose(prompt) AS text
+FROM (
+    SELECT *, nullif(concat_ws(chr(10), input, attributes ->> '$."gen_ai.system_instructions"', attributes ->> '$."gen_ai.input.messages"', attributes ->> '$."input.value"'), '') AS prompt
+    FROM _spans
+    WHERE kind = 'llm' AND run_id IN (SELECT run_id FROM _recalls WHERE has_text)
+);
+
+-- The model calls after each read, and how many hold the item word for word. A frozen copy is in all.
+CREATE TABLE _quoted_in AS
+SELECT r.run_id, r.version, count(*) AS calls, count(*) FILTER (p.recorded) AS recorded,
+    count(*) FILTER ((r.frozen AND NOT p.recorded) OR contains(p.text, _prose(c.text))) AS prompts
+FROM _recalls r JOIN _contents c USING (version) JOIN _prompts p ON p.run_id = r.run_id AND p.start_ns >= r.end_ns
+GROUP BY ALL;
+
+-- The prompts that must be searched term by term, because an item may be in them in another form.
+CREATE TABLE _unquoting_prompts AS
+SELECT * FROM _prompts WHERE recorded AND run_id IN (SELECT run_id FROM _quoted_in WHERE prompts = 0);
+
+CREATE TABLE _tokens AS
+WITH passages AS (
+    SELECT unnest([text, claim]) AS text FROM _sentences
+    UNION SELECT unnest([text, claim]) FROM _acts
+    UNION SELECT text FROM _supplies
+    UNION SELECT text FROM _unquoting_prompts
+    UNION SELECT key FROM _versions SEMI JOIN _contents USING (version) WHERE NOT regexp_matches(key, '\d')
+)
+SELECT passage, generate_subscripts(tokens, 1) AS position, unnest(tokens) AS token
+FROM (SELECT hash(text) AS passage, regexp_extract_all(text, getvariable('token')) AS tokens FROM passages);

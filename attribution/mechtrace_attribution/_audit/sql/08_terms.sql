@@ -1,0 +1,82 @@
+-- The terms of each text. `_lexicon` comes from text/tables.py.
+-- A term's grade is 2 for an identifier, 1 for a name and 0 for an ordinary word or small number.
+
+CREATE TABLE _terms AS
+SELECT passage, term, min(word) AS word, max(if(grade = 1 AND position = 1, 0, grade)) AS grade, min(position * 64 + part) AS position
+FROM _tokens JOIN _lexicon USING (token)
+GROUP BY passage, term;
+DROP TABLE _tokens;
+
+CREATE TABLE _sentence_terms AS
+SELECT s.version, s.sentence, t.term, t.word, t.grade, t.position, c.term IS NOT NULL AS asserted
+FROM _sentences s JOIN _terms t ON t.passage = hash(s.text) LEFT JOIN _terms c ON c.passage = hash(s.claim) AND c.term = t.term;
+
+-- A term is common if a quarter of its scope's artifacts, and at least four, have it.
+CREATE TABLE _version_terms AS
+WITH
+terms AS (
+    SELECT version, scope, channel, artifact, term, min(word) AS word, max(grade) AS grade, bool_or(asserted) AS asserted
+    FROM _sentence_terms JOIN _contents USING (version)
+    GROUP BY ALL
+),
+spread AS (SELECT scope, term, count(DISTINCT artifact) FILTER (channel <> 'session') AS holders FROM terms GROUP BY ALL),
+sizes AS (SELECT scope, count(DISTINCT artifact) FILTER (channel <> 'session') AS artifacts FROM _contents GROUP BY scope)
+SELECT t.*, holders, holders >= greatest(4, artifacts / 4) AS common
+FROM terms t JOIN spread USING (scope, term) JOIN sizes USING (scope);
+
+CREATE TABLE _key_terms AS
+SELECT v.version, t.term FROM _versions v JOIN _terms t ON t.passage = hash(v.key) WHERE NOT regexp_matches(v.key, '\d');
+
+CREATE TABLE _supplied_terms AS
+SELECT s.run_id, t.term, min(s.at_ns) AS at_ns, min(s.at_ns) FILTER (s.is_input) AS input_ns, max(t.grade) AS grade
+FROM _supplies s JOIN _terms t ON t.passage = hash(s.text)
+GROUP BY ALL;
+
+-- `supplied`: the run had been told this term by then, so saying it shows nothing about memory.
+CREATE TABLE _act_terms AS
+SELECT a.act, a.run_id, a.at_ns, t.term, c.term IS NOT NULL AS asserted, coalesce(s.at_ns <= a.at_ns, false) AS supplied
+FROM _acts a
+JOIN _terms t ON t.passage = hash(a.text)
+LEFT JOIN _terms c ON c.passage = hash(a.claim) AND c.term = t.term
+LEFT JOIN _supplied_terms s ON s.run_id = a.run_id AND s.term = t.term;
+
+-- Pairs of short memories that may be about one thing. No pair is compared blindly: each memory is
+-- filed under its rarest shared terms, and meets only the next few that were filed there.
+CREATE TABLE _candidates AS
+WITH
+short AS (
+    SELECT v.*, c.text FROM _versions v JOIN _contents c USING (version)
+    WHERE v.channel <> 'session' AND c.length <= 400 AND v.event IN (SELECT event FROM _events WHERE scope_known)
+),
+filed AS (
+    SELECT t.version, t.scope, t.term, s.since_ns, s.item
+    FROM _version_terms t JOIN short s USING (version)
+    WHERE t.holders > 1
+    QUALIFY row_number() OVER (PARTITION BY t.version ORDER BY t.holders, t.term) <= if(t.holders <= 30, 5, 1)
+),
+neighbours AS (
+    SELECT DISTINCT version AS old, unnest(later) AS new
+    FROM (
+        SELECT version, list(version) OVER (PARTITION BY scope, term ORDER BY since_ns, item, version ROWS BETWEEN 1 FOLLOWING AND 16 FOLLOWING) AS later
+        FROM filed
+    )
+    WHERE version IN (SELECT version FROM _recalls UNION SELECT version FROM _links WHERE run_id IS NULL)
+),
+bags AS (SELECT version, list(hash(term)) AS terms FROM _version_terms SEMI JOIN short USING (version) GROUP BY version),
+-- A delete and a write in one run.
+swaps AS (
+    SELECT o.version AS old, n.version AS new
+    FROM (FROM short WHERE ended_by = 'deleted' QUALIFY count(*) OVER (PARTITION BY end_run_id) <= 50) o
+    JOIN (FROM short QUALIFY count(*) OVER (PARTITION BY run_id) <= 50) n ON n.run_id = o.end_run_id AND n.scope = o.scope
+    WHERE n.since_ns > o.since_ns
+),
+alike AS (
+    SELECT p.*
+    FROM neighbours p JOIN bags a ON a.version = p.old JOIN bags b ON b.version = p.new
+    WHERE len(list_intersect(a.terms, b.terms)) >= 0.25 * least(len(a.terms), len(b.terms))
+)
+SELECT p.old, p.new, o.text AS old_text, n.text AS new_text, o.key AS old_key, n.key AS new_key
+FROM (SELECT *, false AS swapped FROM alike UNION ALL SELECT *, true FROM swaps) p
+JOIN short o ON o.version = p.old
+JOIN short n ON n.version = p.new
+WHERE o.hash <> n.hash AND o.channel = n.channel AND (p.swapped OR (o.artifact <> n.artifact AND o.until_ns > n.since_ns AND (o.traced OR n.traced)));

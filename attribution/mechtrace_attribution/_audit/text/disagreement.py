@@ -1,0 +1,66 @@
+"""Decides whether a newer memory gives the subject of an older one another value."""
+
+import re
+
+from mechtrace_attribution._audit.text import cjk, fields
+from mechtrace_attribution._audit.text.lexicon import terms_in
+from mechtrace_attribution._audit.text.restatement import restated
+from mechtrace_attribution._audit.text.statements import statement
+from mechtrace_attribution._audit.text.substitution import denies, has_other_value, same_subject
+from mechtrace_attribution._audit.text.vocabulary import AGES
+
+_ADDS = re.compile(r"(?i)\b(?:also|too|another|second|as well|additional)\b")
+_SENTENCE_END = re.compile(r"\n|(?<=[\w)]{4}[.!?]) +|(?<=[.!?]) +(?=(?:He|She|They|It|The|User) )")
+
+
+def disagreement(old: str, new: str, old_key: str = "", new_key: str = "") -> float:
+    """0 if they can both hold, 1 if they are built alike and differ in a value.
+
+    A score in between is how much of a longer statement the newer one restates, while changing it.
+    """
+    old_fields, new_fields = fields.fields_of(old), fields.fields_of(new)
+    old_prose, new_prose = fields.prose_in(old_fields), fields.prose_in(new_fields)
+    if old_fields and new_fields and not (old_prose and new_prose):
+        score = float(fields.disagree(old_fields, new_fields))
+    else:
+        score = _of_prose(*_differing_sentences(old_prose or old, new_prose or new))
+    return 0 if score and _keys_name_two_things(old_key, new_key, f"{old} {new}".lower()) else score
+
+
+def _of_prose(old: str, new: str) -> float:
+    if not old or not new:
+        return 0
+    if not old.isascii() and cjk.is_cjk(old) and cjk.is_cjk(new):
+        return cjk.disagree(old, new)
+    before, after = statement(old), statement(new)
+    same = same_subject(before, after)
+    if same and (denies(after, before) or (before.negative and denies(before, after))):
+        return 1
+    if before.negative or _ADDS.search(new):
+        return 0
+    if same and not after.negative and has_other_value(before, after):
+        return 1
+    return restated(before, after, same)
+
+
+def _differing_sentences(old: str, new: str) -> tuple[str, str]:
+    """Of longer texts, the one sentence in which they differ; nothing if there are more."""
+    if not _SENTENCE_END.search(old) and len(_SENTENCE_END.findall(new)) <= 1:
+        return old, new
+    before, after = (
+        [part for part in _SENTENCE_END.split(text.strip()) if part.strip() and part[:5] != "name:"]
+        for text in (old, new)
+    )
+    was, now = [part for part in before if part not in after], [part for part in after if part not in before]
+    return (was[0], now[0]) if len(was) == len(now) == 1 else ("", "")
+
+
+def _keys_name_two_things(one: str, other: str, texts: str) -> bool:
+    """As home_city and work_city do. Ids such as m1 and m2 say nothing."""
+    if re.search("[0-9a-f]{8}", one):
+        return False
+    first, second = (
+        {term.term for term in terms_in(re.findall("[A-Za-z]{3,}", key))} for key in (one, other)
+    )
+    own = (first - second - AGES, second - first - AGES)
+    return bool(first & second) and all(any(term not in texts for term in terms) for terms in own)

@@ -1,0 +1,19 @@
+"""The benchmarks' figures do not fall below what docs/accuracy.md states."""
+
+import pytest
+
+from benchmarks import accuracy, updates
+
+
+def test_the_labelled_cases():
+    counts = {kind: splits["all"] for kind, splits in accuracy.measure().items()}
+    wrong = {kind: count["false_positives"] + count["misses"] for kind, count in counts.items()}
+    allowed = {"conflict": 4, "stale_copy": 1}
+    assert len(wrong) == 6
+    assert {kind: number for kind, number in wrong.items() if number > allowed.get(kind, 0)} == {}
+
+
+@pytest.mark.samples
+def test_conflict_on_the_public_updates(sample_logs):
+    counts = updates.measure(sample_logs.parent)["kept"]["conflict"]
+    assert (counts.precision >= 0.95, counts.recall >= 0.9) == (True, True)
