@@ -8,7 +8,7 @@ from benchmarks import accuracy, updates
 def test_the_labelled_cases():
     counts = {kind: splits["all"] for kind, splits in accuracy.measure().items()}
     wrong = {kind: count["false_positives"] + count["misses"] for kind, count in counts.items()}
-    allowed = {"conflict": 4, "stale_copy": 1}
+    allowed = {"conflict": 2, "stale_copy": 1}
     assert len(wrong) == 6
     assert {kind: number for kind, number in wrong.items() if number > allowed.get(kind, 0)} == {}
 

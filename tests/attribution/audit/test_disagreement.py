@@ -7,6 +7,7 @@ from mechtrace_attribution._audit.text.disagreement import disagreement
 DISAGREE = """
 Works at Acme | Works at Globex
 Lives in Berlin | Moved to Lisbon
+Uses Jira for tickets | Migrating from Jira to Linear
 User lives in Berlin | User has recently moved to Lisbon
 Ann lives in Berlin | Ann has moved to Lisbon
 User lives in Berlin. | The user now lives in Lisbon with her partner.
@@ -80,6 +81,7 @@ Visited Rome in 2019 | Visited Oslo in 2021
 Alice lives in Paris | Bob lives in Rome
 Lives in Paris | Sister lives in Rome
 Lives in Paris | Works in Paris
+Is a nurse in Paris | Dislikes Paris traffic
 Lives in Paris | Does not like Paris
 Lives in Paris | Lives in Paris with two cats
 Lives in Berlin | Lives in a flat

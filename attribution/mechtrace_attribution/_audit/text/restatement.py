@@ -23,7 +23,8 @@ def restated(old: Statement, new: Statement, same_subject: bool) -> float:
     if (denial := _DENIAL.search(new.text)) and not _DENIAL.search(old.text):
         denied = {term.term for term in terms_in(split(new.text[denial.start() :]))}
         touches = not denied or denied & (claimed | names) or denial[0] in ("only", "different", "instead")
-        repeats = (len(shared) >= 2 and cover >= 0.3) or old.verb in shared - ADDITIVE
+        only_names = shared <= {term.term for term in old.rest if term.grade == NAME}
+        repeats = (len(shared) >= 2 and cover >= 0.3 and not only_names) or old.verb in shared - ADDITIVE
         return 0.2 + 0.7 * cover if touches and (repeats or (is_named and shared & denied)) else 0
     is_one_of_several = len(names) >= 4  # as in "Ann Lee and Bo Chan wrote"
     same_verb = old.verb == new.verb or old.verb in new.terms

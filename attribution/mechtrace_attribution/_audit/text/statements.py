@@ -95,6 +95,8 @@ def _starts_predicate(words: list[str], lower: list[str], at: int) -> bool:
     inflected = word.endswith(("s", "ed")) and word.isalpha()
     if at == 0:
         before_verb = len(lower) > 1 and stem(lower[1]) in VERBS
+        if word.endswith("ing") and len(lower) > 1:  # "switching from", but not "staging listens"
+            return stem(word) in VERBS and not before_verb
         return inflected and (word.endswith("ed") or (stem(word) in VERBS and not before_verb))
     if previous.lower() in ("the", "my", "a"):
         return False

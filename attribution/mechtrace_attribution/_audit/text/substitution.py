@@ -27,7 +27,11 @@ def denies(denial: Statement, claim: Statement) -> bool:
     if claim.negative or not denial.denied:
         return False
     verbs = {claim.verb, "be"} | words.ENDINGS
-    if denial.negative and denial.verb not in verbs and claim.verb not in denial.denied | {"be"}:
+    if (
+        denial.negative
+        and denial.verb not in verbs
+        and not {claim.verb, denial.verb} & denial.terms & claim.terms
+    ):
         return False  # "does not like Paris" leaves "lives in Paris" alone
     claimed = {term.term for term in claim.rest} - claim.denied
     denied = denial.denied - {denial.verb, claim.verb} - words.ENDINGS - words.AGES or denial.denied

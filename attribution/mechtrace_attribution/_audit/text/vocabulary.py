@@ -9,6 +9,7 @@ def _stems(words: str) -> frozenset[str]:
 
 VERBS = _stems("""
     go use run live work like want need own speak play drive drink eat take listen start end meet report study
+    migrate move pivot
     met teach visit know cost expire ship happen open close switch change stop quit join became won went wrote
 """)
 # Verbs with one object at a time, after these prepositions.
