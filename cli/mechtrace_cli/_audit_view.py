@@ -109,8 +109,5 @@ def _print_scores(audit: Audit) -> None:
                 (f"{name:<10} n/a ", "bold"),
                 "  unavailable without text" if needs_text else "  nothing to measure",
             )
-    if (tokens := audit.cost["memory_tokens"]) is not None:
-        share, reported = audit.cost["unused_share"], audit.cost["input_tokens"]
-        of_all = "" if reported is None else f" of {reported:,} input tokens"
-        unused = "" if share is None else f"; {share:.0%} went on items never used"
-        say((f"{'cost':<10} ", "bold"), f"memory put about {tokens:,} tokens{of_all} into prompts{unused}")
+    if cost := audit.cost_summary():
+        say((f"{'cost':<10} ", "bold"), cost)

@@ -108,7 +108,7 @@ def test_a_mixed_answer_is_traced_to_the_session_hit_that_carried_the_old_value(
     page = dashboard(demo_store)
     page.get_by_text("mixed with the new one").click()
     expect(page.locator(".at-fault")).to_contain_text("6-020 or 4-117")
-    carrier = page.locator(".story li").filter(has_text="Carried it")
+    carrier = page.locator(".story li").filter(has_text="Old value recalled")
     expect(carrier).to_contain_text("4-117")
     carrier.locator("a").click()
     expect(page.locator("#detail h2")).to_have_text("session_lookup")

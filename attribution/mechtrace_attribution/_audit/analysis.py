@@ -31,8 +31,8 @@ _TEXT_VARIABLES = {
     "token": lexicon.TOKEN,
     "outdated": lexicon.OUTDATED,
     "relations": sorted(vocabulary.RELATIONS),
-    "narrow": f"{_ASCII} ",
-    "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000",
+    "narrow": f"{_ASCII} ---'",
+    "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000\u2010\u2011\u2212\u2019",
 }
 
 

@@ -119,6 +119,16 @@ class Audit:
             parts.append(f"{unused:,} {'was' if unused == 1 else 'were'} read often with no sign of use.")
         return " ".join(parts) or None
 
+    def cost_summary(self) -> str | None:
+        tokens, share, reported = (
+            self.cost[name] for name in ("memory_tokens", "unused_share", "input_tokens")
+        )
+        if tokens is None:
+            return None
+        of_all = "" if reported is None else f" of {reported:,} input tokens"
+        unused = "" if share is None else f"; {share:.0%} went on items never used"
+        return f"Memory put about {tokens:,} tokens{of_all} into prompts{unused}."
+
     def limits(self) -> list[str]:
         """What the audit could not see, a sentence each."""
         sentences: tuple[tuple[int, str, str], ...] = (
@@ -134,7 +144,8 @@ class Audit:
         )
         if self.unavailable:
             kinds = ", ".join(self.unavailable)
-            without = f'without text (capture="hash"), so for these {kinds} are unavailable, not clean'
+            without = f"without text (hashed or masked), so there {kinds} are unavailable, not clean"
+            without += ", and freshness counts only stale reads"
             sentences = (*sentences, (self.versions_without_text, "version", without))
         return [f"{n:,} {noun}{' is' if n == 1 else 's are'} {rest}." for n, noun, rest in sentences if n]
 

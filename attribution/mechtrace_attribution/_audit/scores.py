@@ -48,6 +48,10 @@ def table(analysis: Analysis, by: str | None, scope: str | None, since: datetime
     parameters = slice_of(scope, since)
     if by is not None and by.startswith(_LABEL):
         name = by.removeprefix(_LABEL).replace("~", "~0").replace("/", "~1")
+        if analysis.query(
+            "FROM runs WHERE json_exists(labels, $label) LIMIT 1", {"label": f"/{name}"}
+        ).is_empty():
+            raise MechtraceError(f"no run has the label {by.removeprefix(_LABEL)!r}")
         by, parameters = _LABEL, parameters | {"label": f"/{name}"}
     if by not in _GROUPS:
         raise MechtraceError(f"scores can be grouped by scope, channel, week or label:NAME, not {by!r}")

@@ -55,7 +55,11 @@ def render(store: Store, query: Query) -> View:
 
 
 def _step(span: dict[str, Any], *, repeats: bool) -> View:
-    place = f"{span['kind']} in run {span['run_id']}" if span["run_id"] else f"{span['kind']} outside any run"
+    place = (
+        f"{span['name'][:60]} in run {span['run_id']}"
+        if span["run_id"]
+        else f"{span['name'][:60]} outside any run"
+    )
     line = [
         html.B(span["role"].capitalize()),
         html.A(place, href=run_url(span["run_id"], span["span_id"])),

@@ -43,6 +43,7 @@ def render(store: Store, query: Query) -> View:
     return html.Div(
         [
             _tiles(audit),
+            notice(cost) if (cost := audit.cost_summary()) else None,
             *(
                 urgent
                 or [html.P([nothing, " ", html.A("Browse the runs.", href="/runs")], className="notice")]

@@ -73,6 +73,9 @@ Likes tea | Likes coffee
 Enjoys hiking on weekends | Enjoys painting
 Speaks French | Speaks German
 Has a dog | Has a cat
+Has a dog named Rex | Has a dog named Max
+Has a meeting at 3pm | Has a meeting at 5pm
+Worked at Acme in 2015 | Worked at Globex in 2019
 Has a dog named Rex | Has a cat named Tom
 Is allergic to peanuts | Is allergic to shellfish
 Is a vegetarian | Is a nurse

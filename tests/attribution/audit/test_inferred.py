@@ -1,3 +1,6 @@
+import json
+import re
+
 import pytest
 
 import mechtrace as mt
@@ -168,3 +171,52 @@ def test_without_text_the_inferred_kinds_are_unavailable_not_clean(tmp_path):
     assert {"stale_use", "conflict", "missed_recall"} <= set(audit.unavailable)
     assert "unavailable, not clean" in audit.limits()[0]
     assert audit.findings.is_empty()
+
+
+def flagged(story, cases):
+    """Each case is (old, new, what a run that read the new one said), in a scope of its own."""
+    for user, (old, new, said) in enumerate(cases):
+        story.write("k", old, user=user)
+        story.write("k", new, user=user)
+        story.act(hits={"k": new}, user=user, **{"output" if isinstance(said, str) else "tool": said})
+    scopes = {finding["scope"] for finding in story.findings("stale_use")}
+    return [case for user, case in enumerate(cases) if str(user) in scopes]
+
+
+def test_a_chance_word_or_an_old_value_called_outdated_is_no_stale_use(story):
+    outdated = ["A-17 isn't valid anymore. Use B-42.", "Use B-42. Avoid A-17.", "Form: A-17 → B-42"]
+    outdated += ["Use B-42; A-17 will be rejected.", "Use ~~A-17~~ B-42", "It is B-42 (was A-17)."]
+    outdated += ["It changed from A-17 to B-42.", "B-42を使ってください。A-17は使えません。"]
+    chance = [
+        ({"dark_mode": True}, {"dark_mode": False}, {"dark_mode": False, "save": True}),
+        ({"name": "Al", "visits": 1}, {"name": "Al", "visits": 2}, {"page": 1}),
+        ({"retries": 3}, {"retries": 5}, "1. Open\n2. Edit\n3. Set retries to 5"),
+        ("Daily standup is at 9", "Daily standup is at 10", "Standup is at 10. You have 9 unread emails."),
+        ("Ticket status: open", "Ticket status: closed", "The ticket is closed. Open the dashboard."),
+        ("Prefers short answers", "Prefers concise answers", "Here is a short summary."),
+        ("Order 1001 is pending", "Order 1001 is shipped", "Order 2002 is pending"),
+    ]
+    assert flagged(story, [(OLD, NEW, said) for said in outdated] + chance) == []
+
+
+def test_stale_use_in_the_ways_that_agents_write(story):
+    cases = [
+        (OLD, NEW, "Your expense was submitted on form A-17."),
+        (OLD, NEW, "Use form A\u201117."),
+        (
+            "Deploy from branch release-1",
+            "Deploy from branch release-2",
+            "Deploying from release-1 to production.",
+        ),
+        ("Order 1001 is pending", "Order 1001 is shipped", "Order 1001 is pending"),
+        ("Lives in Berlin and works at Acme", "Lives in Munich and works at Globex", "You live in Berlin"),
+        ("Daily standup is at 9", "Daily standup is at 10", "Standup is at 9."),
+        ("用户住在北京", "用户住在上海", json.dumps({"city": "北京"})),
+    ]
+    assert flagged(story, cases) == cases
+
+
+def test_text_masked_beyond_telling_is_unavailable_too(tmp_path):
+    story = Story(tmp_path / "s", redact=lambda text: re.sub(r"[A-Z]-\d+", "[form]", text))
+    updated(story)
+    assert "stale_use" in ma.open(story.store).audit().unavailable

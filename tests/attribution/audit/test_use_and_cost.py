@@ -92,3 +92,9 @@ def test_cost_counts_each_prompt_and_no_rolled_up_usage(story):
         "unused_share": 0.25,
         "input_tokens": 300,
     }
+
+
+def test_greeting_the_subject_of_a_memory_is_no_use_of_it(story):
+    story.write("k", "Alice is allergic to peanuts")
+    story.act(hits={"k": "Alice is allergic to peanuts"}, output="Hi Alice! Try a chocolate bar.")
+    assert rows(story.store, "select used from uses") == [(False,)]

@@ -3,28 +3,40 @@
 
 CREATE MACRO _has_text(text) AS coalesce(text <> '' AND NOT regexp_full_match(text, 'sha256:[0-9a-f]{16}'), false);
 
--- Full-width letters become plain ones; JSON escapes, masks such as [secret] and thousands marks go.
+CREATE MACRO _unescaped(text) AS if(
+    contains(text, '\u'),
+    coalesce(try(regexp_replace(to_json(text)::VARCHAR, '\\\\(u[0-9a-fA-F]{4})', '\\\1', 'g')::JSON ->> '$'), text),
+    text
+);
+
+-- Full-width letters and dashes become plain ones; JSON escapes, masks such as [secret], the numbers
+-- of a list and thousands marks go.
 CREATE MACRO _prose(text) AS regexp_replace(
     regexp_replace(
-        if(strlen(text) = length(text), text, translate(text, getvariable('wide'), getvariable('narrow'))),
-        '\\[nrt]|\[[A-Za-z ]+\]', chr(10), 'g'
+        if(strlen(text) = length(text) AND NOT contains(text, '\u'), text, translate(_unescaped(text), getvariable('wide'), getvariable('narrow'))),
+        '(?m)\\[nrt]|\[[A-Za-z ]+\]|^ *\d{1,2}[.)] ', chr(10), 'g'
     ),
     '(\d),(\d{3})\b', '\1\2', 'g'
 );
+CREATE MACRO _sentences_in(text) AS regexp_split_to_array(text, '\n|[.!?;]\s|。|,"');
 CREATE MACRO _asserted(text) AS regexp_replace(text, getvariable('outdated'), ' ', 'g');
 CREATE MACRO _without_json_keys(text) AS regexp_replace(text, '"[\w-]+" ?:', ' ', 'g');
 
 CREATE TABLE _contents AS
 SELECT v.version, v.scope, v.channel, v.artifact, left(t.content, 20000) AS text, length(t.content) AS length, strlen(t.content) AS bytes
 FROM _versions v JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
-WHERE v.hash IS NOT NULL AND t.content IS NOT NULL;
+WHERE v.hash IS NOT NULL AND t.content IS NOT NULL
+-- Text that masking has left blank, or made the same as another version's, is as good as none.
+WINDOW same_text AS (PARTITION BY v.artifact, hash(t.content))
+QUALIFY v.hash = left(sha256(t.content), 16)
+    OR (regexp_matches(_prose(t.content), '[\pL\pN]') AND min(v.hash) OVER same_text = max(v.hash) OVER same_text);
 
 -- `claim` is the sentence without what it calls outdated. A JSON object's fields are its sentences.
 CREATE TABLE _sentences AS
 SELECT version, sentence, text, _asserted(text) AS claim
 FROM (
     SELECT version, generate_subscripts(parts, 1) AS sentence, unnest(parts) AS text
-    FROM (SELECT version, regexp_split_to_array(_prose(text), '\n|[.!?;]\s|[。]|,"') AS parts FROM _contents)
+    FROM (SELECT version, _sentences_in(_prose(text)) AS parts FROM _contents)
 )
 WHERE text <> '';
 

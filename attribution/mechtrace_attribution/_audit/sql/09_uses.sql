@@ -2,11 +2,14 @@
 
 CREATE TABLE _uses AS
 WITH
--- Terms that the run's input held, or that are common in the store, prove nothing.
+-- "Alice" in "Alice is allergic to peanuts".
+subjects AS (SELECT version, regexp_extract(text, '^([A-Z][a-z]+)(?:''s| is| has| [a-z]+s) ', 1) AS word FROM _contents),
+-- Terms that the run's input held, that are common in the store, or that say who it is about, prove nothing.
 telling AS MATERIALIZED (
     SELECT r.run_id, r.version, r.end_ns, t.term, t.word, t.grade
     FROM _recalls r JOIN _version_terms t USING (version) LEFT JOIN _supplied_terms s USING (run_id, term)
-    WHERE NOT t.common AND coalesce(s.input_ns > r.end_ns, true)
+    JOIN subjects who USING (version)
+    WHERE NOT t.common AND t.word <> who.word AND coalesce(s.input_ns > r.end_ns, true)
 ),
 sizes AS (SELECT run_id, version, count(*) AS terms, count(*) FILTER (grade > 0) AS particular FROM telling GROUP BY ALL),
 matches AS (
@@ -16,7 +19,7 @@ matches AS (
     GROUP BY ALL
 ),
 best AS (
-    SELECT m.*, m.grade > 0 OR m.matched >= least(4, s.terms / 3) AS convincing
+    SELECT m.*, m.grade > 0 OR m.matched >= 4 OR m.matched > s.terms / 3 AS convincing
     FROM matches m JOIN sizes s USING (run_id, version)
     QUALIFY row_number() OVER (PARTITION BY run_id, version ORDER BY convincing DESC, m.grade DESC, m.act) = 1
 ),

@@ -1,6 +1,11 @@
 -- Updates, the old value that each did away with, and the copies in which that value lives on.
 -- `_disagreements` holds the rows of `_candidates` that text/disagreement.py accepted.
 
+-- These keep the work linear. docs/inferred.md lists them among what the rules miss.
+CREATE MACRO _most_changed_sentences() AS 40;
+CREATE MACRO _most_holders() AS 50;
+CREATE MACRO _latest_updates_copied() AS 3;
+
 CREATE TABLE _updates AS
 WITH pairs AS (
     SELECT o.version AS old, n.version AS new, false AS is_conflict
@@ -37,8 +42,8 @@ new_terms AS MATERIALIZED (
     WHERE s.asserted
     QUALIFY NOT bool_and(kept) OVER (PARTITION BY u."update", s.sentence)
 ),
-old_sentences AS (SELECT "update", sentence, list(term) AS terms FROM old_terms GROUP BY "update", sentence QUALIFY count(*) OVER (PARTITION BY "update") <= 40),
-new_sentences AS (SELECT "update", sentence, list(term) AS terms FROM new_terms GROUP BY "update", sentence QUALIFY count(*) OVER (PARTITION BY "update") <= 40),
+old_sentences AS (SELECT "update", sentence, list(term) AS terms FROM old_terms GROUP BY "update", sentence QUALIFY count(*) OVER (PARTITION BY "update") <= _most_changed_sentences()),
+new_sentences AS (SELECT "update", sentence, list(term) AS terms FROM new_terms GROUP BY "update", sentence QUALIFY count(*) OVER (PARTITION BY "update") <= _most_changed_sentences()),
 lone AS (SELECT version FROM _sentences GROUP BY version HAVING count(*) = 1),
 -- Text that was only dropped has no sentence in its place.
 paired AS MATERIALIZED (
@@ -49,14 +54,17 @@ paired AS MATERIALIZED (
     QUALIFY row_number() OVER (PARTITION BY "update", o.sentence ORDER BY overlap DESC, n.sentence) = 1
 ),
 sides AS (
-    SELECT p.change, p."update", if(t.kept, 'subject', 'old') AS side, t.term, t.word, t.grade, t.position
+    SELECT p.change, p."update", if(t.kept, 'subject', 'old') AS side, t.term, t.word, t.grade, t.position,
+        regexp_extract(s.text, '(?: is| are|:) ?(?:\w+ ){0,3}"?(\w+)\W*$', 1) = t.word AS ends_a_state
     FROM paired p JOIN old_terms t ON t."update" = p."update" AND t.sentence = p.old_sentence
+    JOIN _sentences s ON s.version = t.version AND s.sentence = t.sentence
     UNION ALL
-    SELECT p.change, p."update", 'new', t.term, t.word, t.grade, t.position
+    SELECT p.change, p."update", 'new', t.term, t.word, t.grade, t.position, false
     FROM paired p JOIN new_terms t ON t."update" = p."update" AND t.sentence = p.new_sentence
     WHERE NOT t.kept
 ),
--- Of what differs, the most particular terms are the value. A pair of Han characters that reaches
+-- Of what differs, the most particular terms are the value: identifiers weigh 4, numbers 3, names 2
+-- and ordinary words 0. A pair of Han characters that reaches
 -- into the unchanged text beside it counts for least.
 weighed AS (
     SELECT s.*,
@@ -71,23 +79,27 @@ weighed AS (
 measured AS (
     SELECT *, max(weight) OVER (PARTITION BY change, side) AS top,
         max(weight) FILTER (side = 'old') OVER w AS old_top,
-        max(weight) FILTER (side = 'subject') OVER w AS subject_top
+        max(weight) FILTER (side = 'subject') OVER w AS subject_top,
+        -- As in "order 1001 is pending".
+        bool_or(side = 'old' AND ends_a_state) OVER w AS is_state,
+        -- Names that stand side by side are one value.
+        if(grade > 0, position // 64 - row_number() OVER (PARTITION BY change, side, grade > 0 ORDER BY position), NULL) AS stretch
     FROM weighed
     WINDOW w AS (PARTITION BY change)
 )
-SELECT change, "update", side, term, word, grade, count(*) OVER (PARTITION BY change, side) AS terms,
+SELECT change, "update", side, term, word, grade, count(*) OVER (PARTITION BY change, side, if(side = 'subject', NULL, stretch)) AS terms,
     position = min(position) OVER (PARTITION BY change, side) AS is_first
 FROM measured
 WHERE (side = 'subject' OR weight = top OR weight >= 2)
     -- A rewording: only ordinary words changed, around a number or identifier that stayed.
-    AND NOT (old_top <= 0 AND coalesce(subject_top, 0) >= 3);
+    AND NOT (old_top <= 0 AND coalesce(subject_top, 0) >= 3 AND NOT is_state);
 
 -- The old values. One that many artifacts have had, such as "pending", points to none of them.
 CREATE TABLE _old_values AS
-SELECT t.*, u.* EXCLUDE ("update")
+SELECT t.*, u.* EXCLUDE ("update"), count(*) OVER (PARTITION BY t.change) AS all_terms
 FROM _change_terms t JOIN _updates u USING ("update")
 WHERE t.side = 'old'
-QUALIFY count(DISTINCT u.artifact) OVER (PARTITION BY u.scope, t.term) <= 50;
+QUALIFY count(DISTINCT u.artifact) OVER (PARTITION BY u.scope, t.term) <= _most_holders();
 
 -- Whether some of a value's terms amount to the value.
 CREATE MACRO _is_the_value(matched, terms, grade) AS grade = 2 OR matched >= 0.66 * terms;
@@ -102,12 +114,12 @@ GROUP BY ALL;
 -- Other versions that hold an old value, and whether they are about its subject.
 CREATE TABLE _holders AS
 WITH
-latest AS (FROM _old_values QUALIFY dense_rank() OVER (PARTITION BY artifact, term ORDER BY "update" DESC) <= 3),
+latest AS (FROM _old_values QUALIFY dense_rank() OVER (PARTITION BY artifact, term ORDER BY "update" DESC) <= _latest_updates_copied()),
 holding AS MATERIALIZED (
     SELECT o.change, o."update", o.old, t.version, t.channel, list(o.word ORDER BY o.word) AS words,
-        count(*) >= 0.66 * max(o.terms) OR t.channel = 'skill' AS has_most
+        count(*) >= 0.66 * max(o.all_terms) OR t.channel = 'skill' AS has_most
     FROM latest o JOIN _version_terms t USING (scope, term)
-    WHERE t.asserted AND t.holders <= 50 AND t.artifact NOT IN (o.artifact, o.new_artifact)
+    WHERE t.asserted AND t.holders <= _most_holders() AND t.artifact NOT IN (o.artifact, o.new_artifact)
     GROUP BY o.change, o."update", o.old, t.version, t.channel
     HAVING _is_the_value(count(*), max(o.terms), max(o.grade))
 ),

@@ -17,16 +17,27 @@ split = re.compile(TOKEN).findall
 # Words that name something only to say that it no longer holds.
 _FEW_WORDS = r"(?:[ :\"]+[^\s,;()]*[^\s,;.()]){1,4}"
 _REST_OF_CLAUSE = r"[^,;。、()\n]{1,14}"
-OUTDATED = "(?i)" + "|".join(
+DENIED = "(?i)" + "|".join(
     (
-        r"\b(?:no longer|instead of|rather than|previously|formerly|used to|not|never|was|were|old"
-        rf"|former|previous|replac(?:es|ing|ed)|supersedes|stopped|quit|left|(?:do|does|is|did)n't){_FEW_WORDS}",
-        r"\bfrom(?: [^\s,;]+){1,4}? to\b",
-        r"(?:[^\s,;]+ ){1,2}(?:is|are|was|has been|have been) (?:now )?"
-        r"(?:outdated|deprecated|obsolete|retired|replaced|superseded|gone|no longer|the old|not valid)",
+        r"\b(?:no longer|instead of|rather than|previously|formerly|used to|not|never|old|former|previous"
+        r"|replac(?:e|es|ing|ed)|supersedes|successor to|avoid|ignore|stopped|quit|left"
+        rf"|(?:do|does|is|did)n't){_FEW_WORDS}",
+        # "It was A-17", but not "it was filed on A-17".
+        r"\(was [^)]*\)|\b(?:was|were) (?:(?:on|at|in) )?(?:[a-z]*[a-ce-z] )?(?-i:[A-Z0-9])[^\s,;)]*",
+        r"\b(?:switch|mov|chang|migrat|updat|upgrad|pivot|renam|went|rais|increas|decreas|reduc|grew|relocat)"
+        r"\w*(?: [^\s,;]+){0,4}? from(?: [^\s,;]+){1,4}? to\b",
+    )
+)
+OUTDATED = "|".join(
+    (
+        DENIED,
+        r"~~[^~]+~~|[^\s,;]+ ?(?:→|->|=>)",
+        r"(?:[^\s,;]*[^\s,;.] ){1,2}(?:(?:is|are|was|has been|have been|will be) (?:now )?"
+        r"(?:outdated|deprecated|obsolete|retired|replaced|superseded|gone|no longer|the old|not|invalid"
+        r"|rejected|discontinued|expired)|(?:is|does|wo)n't|no longer)",
         rf"(?:不再|不是|不要|而非|之前|以前|原来|原先|曾经|过去|旧){_REST_OF_CLAUSE}",
         rf"从{_REST_OF_CLAUSE}?[改换搬变迁到]",
-        rf"{_REST_OF_CLAUSE}?(?:已经?(?:停用|作废|废弃|过期)|ではなく|は廃止|は使いません)",
+        rf"{_REST_OF_CLAUSE}?(?:已经?(?:停用|作废|废弃|过期)|ではなく|は廃止|は使[いえ]ません|不能用|不可用)",
         rf"[^,;。、()\nは]{{1,14}}から{_REST_OF_CLAUSE}?に(?:変|移|引)",
     )
 )
@@ -46,6 +57,7 @@ _SAME = {
     **dict.fromkeys(("lov", "enjoy", "prefer", "preferr", "preferenc", "favorit", "favourit"), "lik"),
     **dict.fromkeys(("resid", "relocat", "mov"), "liv"),
     **dict.fromkeys(("employ", "employer"), "work"),
+    **dict.fromkeys(("brief", "concis", "ters"), "short"),
     "colour": "color",
     "allergi": "allergic",
 }
@@ -53,7 +65,7 @@ _HAN_STOP = re.compile(
     "用户|用戶|现在|目前|已经|什么|哪个|哪里|怎么|多少|请问|可以|我们|一下|使用|[的了在是和与我你您他她请吗呢吧把被为都也就要私]"
 )
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|(?<!s)s|e)$")
-_SMALL_NUMBER = re.compile(r"\d{1,3}(?:st|nd|rd|th|am|pm)?|\d\.\d|(?:19|20)\d\d")
+_SMALL_NUMBER = re.compile(r"\d{1,3}(?:st|nd|rd|th|am|pm)?|\d\.\d|v\d|(?:19|20)\d\d")
 _UNIT = re.compile(r"(\d[\d.]*)([a-z]{1,3})")
 
 ORDINARY, NAME, IDENTIFIER = 0, 1, 2

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from mechtrace_attribution._audit.text.lexicon import OUTDATED, Term, split, stem, terms_in, terms_of
+from mechtrace_attribution._audit.text.lexicon import DENIED, Term, split, stem, terms_in, terms_of
 from mechtrace_attribution._audit.text.vocabulary import VERBS
 
 _COPULA = re.compile("is|are|was|were|am|be|i'm").fullmatch
@@ -16,7 +16,7 @@ _HELPER = re.compile(
 _PREPOSITION = re.compile("at|in|on|as|for|to|with|from|by|of").fullmatch
 _PAST = re.compile(".*ed|won|went|wrote|was|were|had|bought|met|ran|read").fullmatch
 _NEGATIVE = re.compile("no|not|never|stopped|quit|.*n't").fullmatch
-_OUTDATED = re.compile(OUTDATED)
+_OUTDATED = re.compile(DENIED)
 _REPHRASINGS = [
     (re.compile(pattern), plainer)
     for pattern, plainer in (
@@ -62,7 +62,8 @@ def statement(text: str) -> Statement:
         at += 1
     verb, following, *_ = [*lower[at:], "", ""]
     subject = terms_in(words[:start])
-    outdated = (part for part in _OUTDATED.findall(text) if part.lower()[:3] not in ("was", "wer"))
+    parts = (part.rpartition(" from ")[2] for part in _OUTDATED.findall(text))
+    outdated = [part for part in parts if part.lower()[:3] not in ("was", "wer")]
     return Statement(
         text,
         subject,

@@ -7,6 +7,7 @@ from mechtrace_attribution._audit.text.lexicon import IDENTIFIER, NAME, Term, te
 from mechtrace_attribution._audit.text.statements import Statement
 
 _CHOOSES = re.compile(r"(?i)\b(?:now|instead|switched|changed|anymore|prefer\w*)\b")
+_ONE_OF_SEVERAL = re.compile(r"(?i)\b(?:worked|lived|has an? \w+ (?:named|called|at|on))\b")
 _OCCASIONS = ("for", "in", "on", "at", "when", "during", "with")
 
 
@@ -44,7 +45,7 @@ def has_other_value(old: Statement, new: Statement) -> bool:
     was = [term for name, term in before.items() if name not in after]
     now = [term for name, term in after.items() if name not in before and name not in new.denied]
     shared, longer = len(before.keys() & after.keys()), max(len(before), len(after))
-    if not was or not now:
+    if not was or not now or _ONE_OF_SEVERAL.search(old.text):
         return False
     if old.verb != new.verb and (shared < max(3, 0.6 * longer) or old.past or new.past):
         return False

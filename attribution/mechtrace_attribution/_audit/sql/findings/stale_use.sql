@@ -25,6 +25,8 @@ context AS (
     SELECT c.act, c.change,
         count(*) FILTER (t.side = 'subject' AND (a.term IS NOT NULL OR s.input_ns <= c.at_ns)) AS subject_named,
         count(*) FILTER (t.side = 'subject') AS subject_terms,
+        count(*) FILTER (t.side = 'subject' AND s.input_ns <= c.at_ns) > 0 AS subject_asked,
+        bool_and(a.term IS NOT NULL OR s.input_ns IS NOT NULL) FILTER (t.side = 'subject' AND t.grade = 2) AS identifier_named,
         bool_or(t.is_first AND (a.term IS NOT NULL OR s.input_ns <= c.at_ns)) FILTER (t.side = 'subject') AS first_named,
         coalesce(_is_the_value(count(*) FILTER (t.side = 'new' AND a.asserted), max(t.terms) FILTER (t.side = 'new'), max(t.grade) FILTER (t.side = 'new' AND a.asserted)), false) AS mixed
     FROM carried c
@@ -40,7 +42,20 @@ key_named AS (
     LEFT JOIN _supplied_terms s ON s.run_id = c.run_id AND s.term = k.term
     GROUP BY ALL
 ),
--- The reads before the act that bear on it. The lowest rank is the route.
+-- Whether the value stands in one sentence or JSON field with a word of its subject.
+beside AS (
+    SELECT DISTINCT c.act, c.change
+    FROM carried c
+    JOIN _updates u USING ("update")
+    JOIN (SELECT act, unnest(_sentences_in(lower(_prose(shown)))) AS sentence FROM _acts SEMI JOIN carried USING (act)) s USING (act)
+    JOIN (
+        SELECT change, term FROM _change_terms WHERE side = 'subject'
+        UNION SELECT change, k.term FROM (SELECT DISTINCT change, old FROM _old_values) o JOIN _key_terms k ON k.version = o.old
+    ) t USING (change)
+    WHERE contains(s.sentence, t.term) AND list_contains(regexp_extract_all(s.sentence, '[^\s"{}:,/]*[^\s"{}:,/.!?]'), lower(c.words[1]))
+),
+-- The reads before the act that bear on it; the lowest rank is the route. 1: the old version, late.
+-- 2: history. 3: a copy. 4: the value, rightly had. 5: another version of the artifact.
 sources AS (
     SELECT c.act, c.change, l.event,
         CASE WHEN l.version <> u.old THEN 5 WHEN l.start_ns > u.at_ns THEN 1 ELSE 4 END AS rank
@@ -68,9 +83,15 @@ stale AS MATERIALIZED (
     JOIN context x USING (act, change)
     LEFT JOIN key_named k USING (act, change)
     LEFT JOIN routes r USING (act, change)
-    -- Rank 4: it had the value rightly, from before the update or about another subject.
+    LEFT JOIN beside b USING (act, change)
     WHERE r.rank IS DISTINCT FROM 4
+        -- With no route, a plain word or number may be chance: then it must stand by its subject.
+        AND (
+            r.rank <= 3 OR c.grade = 2 OR b.act IS NOT NULL OR regexp_matches(c.words[1], '^[^\x00-\x7f]')
+            OR (NOT x.mixed AND (x.subject_asked OR NOT regexp_matches(c.words[1], '^(?:v?\d|true$|false$)')))
+        )
         AND c.at_ns > u.at_ns + _delay(a.host, u.host)
+        AND (c.grade = 2 OR r.rank <= 3 OR x.identifier_named IS NOT FALSE)
         AND (NOT u.is_conflict OR r.rank = 1)
         AND (r.rank IS NOT NULL OR names_subject OR (c.grade = 2 AND c.change NOT IN (FROM shared)))
         AND NOT _write_missing(u.scope, u.at_ns, c.at_ns)
