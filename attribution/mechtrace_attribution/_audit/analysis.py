@@ -1,5 +1,6 @@
 """Runs the SQL files over one snapshot of a store, as far as a question needs."""
 
+import re
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -26,6 +27,10 @@ _FROM_PYTHON = {
     "_lexicon": ("SELECT DISTINCT token FROM _tokens", tables.lexicon),
     "_disagreements": ("SELECT DISTINCT * FROM _candidates", tables.disagreements),
 }
+# A user's query that has none of these words needs only spans and runs, which is far quicker.
+_BEYOND_RUNS = re.compile(
+    r"(?i)reads|writes|versions|findings|evidence|uses|costs|pathways|show|tables|views|columns|\b_"
+)
 _ASCII = "".join(map(chr, range(0x21, 0x7F)))
 _TEXT_VARIABLES = {
     "token": lexicon.TOKEN,
@@ -87,7 +92,7 @@ class Analysis:
             reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
             if len(statements) != 1 or statements[0].type not in reading:
                 raise MechtraceError("give one query that only reads, such as: select * from findings")
-            self._prepare(audit=True)
+            self._prepare(audit=bool(_BEYOND_RUNS.search(sql)))
             return pl.DataFrame(_with_intervals_as_text(self._db.sql(sql)).pl())
         except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
             raise MechtraceError(str(error)) from None

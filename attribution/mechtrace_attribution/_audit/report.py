@@ -116,7 +116,9 @@ class Audit:
                 f"{unread:,} of {total:,} versions ({unread / total:.0%}) went unread in favour of others."
             )
         if unused := hints.count("never_used"):
-            parts.append(f"{unused:,} {'was' if unused == 1 else 'were'} read often with no sign of use.")
+            parts.append(
+                f"{unused:,} {'version was' if unused == 1 else 'versions were'} read often with no sign of use."
+            )
         return " ".join(parts) or None
 
     def cost_summary(self) -> str | None:
@@ -125,9 +127,9 @@ class Audit:
         )
         if tokens is None:
             return None
-        of_all = "" if reported is None else f" of {reported:,} input tokens"
         unused = "" if share is None else f"; {share:.0%} went on items never used"
-        return f"Memory put about {tokens:,} tokens{of_all} into prompts{unused}."
+        in_all = "" if reported is None else f" All model calls reported {reported:,} input tokens."
+        return f"Memory put about {tokens:,} tokens into the prompts that were seen{unused}.{in_all}"
 
     def limits(self) -> list[str]:
         """What the audit could not see, a sentence each."""
