@@ -116,9 +116,8 @@ class Audit:
                 f"{unread:,} of {total:,} versions ({unread / total:.0%}) went unread in favour of others."
             )
         if unused := hints.count("never_used"):
-            parts.append(
-                f"{unused:,} {'version was' if unused == 1 else 'versions were'} read often with no sign of use."
-            )
+            versions = "version was" if unused == 1 else "versions were"
+            parts.append(f"{unused:,} {versions} read often with no sign of use.")
         return " ".join(parts) or None
 
     def cost_summary(self) -> str | None:
