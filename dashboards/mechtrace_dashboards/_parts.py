@@ -1,6 +1,7 @@
 """Pieces that several pages use. Traced text only ever goes in as a component's children."""
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -29,6 +30,19 @@ def badge(text: str, tone: str = "plain") -> View:
 
 def severity_badge(finding: dict[str, Any]) -> View:
     return badge(finding["severity"], finding["severity"]) if finding["active"] else badge("mended", "good")
+
+
+def finding_title(finding: dict[str, Any], heading: Callable[[str], View]) -> View:
+    parts = [severity_badge(finding), heading(finding["title"]), html.Code(finding["kind"])]
+    return html.Div([*parts, badge(finding["evidence"])], className="title")
+
+
+def advice(finding: dict[str, Any]) -> View:
+    return html.P([html.B("Fix: "), finding["advice"]], className="advice")
+
+
+def in_run(run_id: str | None) -> str:
+    return f"in run {run_id}" if run_id else "outside any run"
 
 
 def notice(text: str) -> View:

@@ -59,8 +59,9 @@ class Capture:
 
     def key(self, value: object) -> str:
         """As a name; but a key that is a phrase is text, which hash capture must not keep."""
-        text = as_text(value) or ""
-        return hash_key(text) if self._hash_only and _PHRASE.search(text.strip()) else self.name(value)
+        if self._hash_only and _PHRASE.search((text := as_text(value) or "").strip()):
+            return hash_key(text)
+        return self.name(value)
 
     def records(self, items: Iterable[Item]) -> str:
         """The JSON for a span's records. Past MAX_RECORDS_TEXT the text is left out, never a record."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from mechtrace._conventions import READ_KINDS, WRITE_KINDS
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._audit.tree import in_tree_order
 from mechtrace_attribution._errors import MechtraceError
@@ -142,8 +143,7 @@ def span(analysis: Analysis, trace_id: str, span_id: str) -> SpanDetail:
         raise MechtraceError(f"no span has the id {span_id!r}")
     row = found.row(0, named=True)
     kind, nothing = row["kind"], pl.DataFrame()
-    writes = kind.endswith(("_write", "_delete"))
-    reads = kind.endswith(("_read", "_list", "_lookup"))
+    writes, reads = kind in WRITE_KINDS, kind in READ_KINDS
     return SpanDetail(
         span=row | {name: json.loads(row[name] or "{}") for name in ("attributes", "resource")},
         events=events_in(analysis.query(f"SELECT rest FROM _stored WHERE {_THIS_SPAN}", this).item()),

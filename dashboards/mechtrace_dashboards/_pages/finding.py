@@ -8,12 +8,13 @@ from mechtrace_attribution import Store
 from mechtrace_dashboards._parts import (
     Query,
     View,
-    badge,
+    advice,
     facts,
+    finding_title,
+    in_run,
     notice,
     payload,
     run_url,
-    severity_badge,
     when,
 )
 
@@ -31,19 +32,13 @@ def render(store: Store, query: Query) -> View:
     for span in evidence.head(_SHOWN).iter_rows(named=True):
         steps.append(_step(span, repeats=(span["role"], span["content"]) == previous))
         previous = (span["role"], span["content"])
-    title = [
-        severity_badge(finding),
-        html.H1(finding["title"]),
-        html.Code(finding["kind"]),
-        badge(finding["evidence"]),
-    ]
     return html.Div(
         [
             html.A("All findings", href="/", className="back"),
-            html.Div(title, className="title"),
+            finding_title(finding, html.H1),
             html.P(finding["message"], className="lead"),
             facts(about | {"Failed runs": f"{finding['failed_runs']:,} of {len(finding['run_ids']):,}"}),
-            html.P([html.B("Fix: "), finding["advice"]], className="advice"),
+            advice(finding),
             html.H2("What happened"),
             html.Ol(steps, className="story"),
             notice(f"These are the first {_SHOWN} of {len(evidence):,} spans.")
@@ -55,11 +50,7 @@ def render(store: Store, query: Query) -> View:
 
 
 def _step(span: dict[str, Any], *, repeats: bool) -> View:
-    place = (
-        f"{span['name'][:60]} in run {span['run_id']}"
-        if span["run_id"]
-        else f"{span['name'][:60]} outside any run"
-    )
+    place = f"{span['name'][:60]} {in_run(span['run_id'])}"
     line = [
         html.B(span["role"].capitalize()),
         html.A(place, href=run_url(span["run_id"], span["span_id"])),

@@ -6,7 +6,7 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Audit, Store
-from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice, plural, severity_badge
+from mechtrace_dashboards._parts import Query, View, advice, finding_title, finding_url, notice, plural
 
 _SHOWN = 3
 _SHOWN_ALONE = 500
@@ -95,18 +95,12 @@ def _card(group: pl.DataFrame, limit: int) -> View:
         more = notice(
             f"These are the worst {limit:,} of {len(group):,}. mechtrace audit --all lists every one."
         )
-    title = [
-        severity_badge(first),
-        html.H2(first["title"]),
-        html.Code(first["kind"]),
-        badge(first["evidence"]),
-    ]
     return html.Section(
         [
-            html.Div(title, className="title"),
+            finding_title(first, html.H2),
             *map(_row, group.head(limit).iter_rows(named=True)),
             more,
-            html.P([html.B("Fix: "), first["advice"]], className="advice"),
+            advice(first),
         ],
         className="card",
     )

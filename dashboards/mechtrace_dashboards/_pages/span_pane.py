@@ -14,6 +14,7 @@ from mechtrace_dashboards._parts import (
     duration,
     facts,
     finding_url,
+    in_run,
     notice,
     payload,
     plural,
@@ -92,7 +93,7 @@ def _origin(read: dict[str, Any], span: dict[str, Any]) -> View:
 def _ending(read: dict[str, Any]) -> View:
     if read["ended_by"] is None:
         return None
-    place = f"in run {read['ended_run_id']}" if read["ended_run_id"] else "outside any run"
+    place = in_run(read["ended_run_id"])
     url = run_url(read["ended_run_id"], read["ended_span_id"])
     return html.A(f"Then {read['ended_by']} {place}", href=url, className="ending")
 
@@ -132,8 +133,7 @@ def _fate(write: dict[str, Any], readers: pl.DataFrame) -> View:
     reads = readers.filter(version_id=write["version_id"])
     links = [
         html.A(
-            f"Read {when(read['start_time'])} "
-            + (f"in run {read['run_id']}" if read["run_id"] else "outside any run"),
+            f"Read {when(read['start_time'])} {in_run(read['run_id'])}",
             href=run_url(read["run_id"], read["span_id"]),
         )
         for read in reads.head(_READERS_SHOWN).iter_rows(named=True)

@@ -46,9 +46,9 @@ WITH parents AS (SELECT trace_id, parent_id AS span_id FROM _stored SEMI JOIN _e
 SELECT * FROM parents UNION SELECT trace_id, parent_id FROM _stored SEMI JOIN parents USING (trace_id, span_id);
 
 CREATE VIEW _telling AS
-SELECT s.*, r.scope AS of_scope, s.is_root OR (s.kind = 'step' AND s.revision IS NOT NULL) AS is_turn,
+SELECT s.*, s.is_root OR (s.kind = 'step' AND s.revision IS NOT NULL) AS is_turn,
     s.kind = 'tool' AND (w.span_id IS NULL OR s.revision IS NOT NULL) AS is_tool
-FROM _spans s JOIN _runs r USING (run_id) LEFT JOIN _wrappers w ON w.trace_id = s.trace_id AND w.span_id = s.span_id
+FROM _spans s LEFT JOIN _wrappers w ON w.trace_id = s.trace_id AND w.span_id = s.span_id
 WHERE s.run_id IN (SELECT run_id FROM _scope_runs WHERE scope IN (SELECT scope FROM _contents));
 
 -- What a run did: its tools' arguments, and its output or that of each imported turn.

@@ -106,10 +106,9 @@ CREATE MACRO _is_the_value(matched, terms, grade) AS grade = 2 OR matched >= 0.6
 
 -- When each value was held again, by the updated artifact or its successor.
 CREATE TABLE _comebacks AS
-SELECT t.artifact, t.term, v.since_ns, max(v.until_ns) AS until_ns
+SELECT DISTINCT t.artifact, t.term, v.since_ns
 FROM _version_terms t JOIN _versions v USING (version)
-WHERE t.asserted AND t.term IN (SELECT term FROM _old_values)
-GROUP BY ALL;
+WHERE t.asserted AND t.term IN (SELECT term FROM _old_values);
 
 -- Other versions that hold an old value, and whether they are about its subject.
 CREATE TABLE _holders AS
