@@ -4,11 +4,14 @@ Segments are written first, then the manifest with the inbox offsets they cover,
 files deleted. A kill at any point leaves either the old state or the new one.
 """
 
+import contextlib
 import logging
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow as pa
 from filelock import FileLock
 from google.protobuf.message import DecodeError
 
@@ -17,7 +20,8 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.frames import read_frames
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 from mechtrace_attribution._store.rows import Row, rows_of
-from mechtrace_attribution._store.segments import add_rows, merge_small
+from mechtrace_attribution._store.schema import SCHEMA
+from mechtrace_attribution._store.segments import add_spans, merge_small
 
 SET_ASIDE = "set-aside"
 _SEGMENT_SPANS = 100_000
@@ -36,6 +40,25 @@ def ensure_store(store: Path) -> None:
 
 def up_to_date(store: Path) -> Manifest:
     """The manifest, with all that the inbox held folded in. A store with nothing new is not written to."""
+    with _usable(store):
+        # In this order: a file that another reader folds meanwhile is then in the manifest.
+        sizes = {path.name: _size(path) for path in _inbox_files(store)}
+        manifest = Manifest.load(store)
+        if any(size > manifest.folded.get(name, 0) for name, size in sizes.items()):
+            with FileLock(store / "lock"):
+                manifest = _Fold(store).run()
+    return manifest
+
+
+@contextlib.contextmanager
+def locked(store: Path) -> Iterator[Manifest]:
+    """Holds the store's lock, with the inbox folded in. Changes count once the caller saves the manifest."""
+    with _usable(store), FileLock(store / "lock"):
+        yield _Fold(store).run()
+
+
+@contextlib.contextmanager
+def _usable(store: Path) -> Iterator[None]:
     try:
         if not (store / FORMAT_FILE).is_file():
             raise MechtraceError(
@@ -43,15 +66,9 @@ def up_to_date(store: Path) -> Manifest:
                 "or `mechtrace demo`, or name another folder with --store"
             )
         check_format(store)
-        # In this order: a file that another reader folds meanwhile is then in the manifest.
-        sizes = {path.name: _size(path) for path in _inbox_files(store)}
-        manifest = Manifest.load(store)
-        if any(size > manifest.folded.get(name, 0) for name, size in sizes.items()):
-            with FileLock(store / "lock"):
-                manifest = _Fold(store).run()
+        yield
     except OSError as error:
         raise MechtraceError(f"cannot use the store: {error}") from None
-    return manifest
 
 
 class _Fold:
@@ -92,7 +109,12 @@ class _Fold:
         return finished
 
     def _commit(self) -> None:
-        add_rows(self._store, self._manifest, self._rows)
+        table = pa.Table.from_struct_array(pa.array(self._rows, pa.struct(SCHEMA)))
+        if self._manifest.forgotten:
+            from mechtrace_attribution._store import forgotten
+
+            table = forgotten.without_forgotten(self._store, self._manifest, table)
+        add_spans(self._store, self._manifest, table)
         merge_small(self._store, self._manifest)
         self._manifest.save(self._store)
         self._rows, self._bytes = [], 0

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mechtrace_attribution._store.manifest import SEGMENTS, Manifest
-from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import SCHEMA
 
 _IDENTITY = ["trace_id", "span_id"]
@@ -19,11 +18,10 @@ _SMALL_BYTES = 4 * 2**20
 _MERGE_AT = 8
 
 
-def add_rows(store: Path, manifest: Manifest, rows: list[Row]) -> None:
+def add_spans(store: Path, manifest: Manifest, table: pa.Table) -> None:
     """Writes files and changes `manifest`. Nothing takes effect until the caller saves it."""
-    if not rows:
+    if not len(table):
         return
-    table = pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMA)))
     arriving = pl.DataFrame(table.select(_IDENTITY + _RANK)).with_row_index("row")
     copies = pl.concat(
         [
@@ -34,19 +32,19 @@ def add_rows(store: Path, manifest: Manifest, rows: list[Row]) -> None:
     ranked = copies.sort(_RANK, descending=True, maintain_order=True)
     ranked = ranked.with_columns(wins=pl.struct(_IDENTITY).is_first_distinct())
     for (name,), lost in ranked.filter(~pl.col("wins"), pl.col("segment") != "").group_by("segment"):
-        old = _read(store / SEGMENTS / str(name))
+        old = read_segment(store / SEGMENTS / str(name))
         rest = old.filter((~pl.int_range(len(old), eager=True).is_in(lost["row"].to_list())).to_arrow())
-        _retire(manifest, str(name))
-        _write(store, manifest, rest)
-    _write(store, manifest, table.take(ranked.filter("wins", segment="")["row"].sort().to_arrow()))
+        retire_segment(manifest, str(name))
+        write_segment(store, manifest, rest)
+    write_segment(store, manifest, table.take(ranked.filter("wins", segment="")["row"].sort().to_arrow()))
 
 
 def merge_small(store: Path, manifest: Manifest) -> None:
     small = [path for path in manifest.paths(store) if path.stat().st_size < _SMALL_BYTES][: 2 * _MERGE_AT]
     if len(small) >= _MERGE_AT:
-        _write(store, manifest, pa.concat_tables(map(_read, small)))
+        write_segment(store, manifest, pa.concat_tables(map(read_segment, small)))
         for path in small:
-            _retire(manifest, path.name)
+            retire_segment(manifest, path.name)
 
 
 def stored_ids(store: Path, manifest: Manifest, ids: pl.DataFrame) -> pl.DataFrame:
@@ -60,11 +58,12 @@ def _copies_in(path: Path, ids: pl.DataFrame) -> pl.DataFrame:
     return held.join(ids.lazy(), on=_IDENTITY, how="semi").with_columns(segment=pl.lit(path.name)).collect()
 
 
-def _read(path: Path) -> pa.Table:
+def read_segment(path: Path) -> pa.Table:
     return pq.ParquetFile(path).read().cast(SCHEMA)
 
 
-def _write(store: Path, manifest: Manifest, table: pa.Table) -> None:
+def write_segment(store: Path, manifest: Manifest, table: pa.Table) -> None:
+    """Adds a segment of spans that no other live one holds. It counts once the caller saves `manifest`."""
     if not len(table):
         return
     manifest.generation += 1
@@ -77,6 +76,7 @@ def _write(store: Path, manifest: Manifest, table: pa.Table) -> None:
     manifest.segments[name] = len(table)
 
 
-def _retire(manifest: Manifest, name: str) -> None:
+def retire_segment(manifest: Manifest, name: str) -> None:
+    """Drops a segment from `manifest`. Its file stays a while, for readers that have it open."""
     del manifest.segments[name]
     manifest.retired[name] = time.time()
