@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import polars as pl
@@ -22,8 +22,9 @@ from mechtrace_attribution._store.schema import SCHEMA
 
 _SQL = resources.files(__package__) / "sql"
 _RUN_STEPS = ("_known", "01_spans", "02_runs")
+_LINEAGE_STEPS = (*_RUN_STEPS, "03_events", "04_versions", "05_links", "06_lineage_views")
 _AUDIT_STEPS = (
-    *("03_events", "04_versions", "05_links", "06_lineage_views"),
+    *_LINEAGE_STEPS,
     *("07_passages", "_lexicon", "08_terms", "_disagreements", "09_uses", "10_costs", "11_updates"),
     *("tools/offers", "_tool_tables", "tools/views"),
     *("12_faults", *(f"findings/{kind}" for kind in KINDS), "13_findings", "14_scores"),
@@ -88,7 +89,7 @@ class Analysis:
             db.from_arrow(SCHEMA.empty_table()).create("_stored")
 
     def query(
-        self, sql: str, parameters: dict[str, Any] | None = None, *, audit: bool = True
+        self, sql: str, parameters: dict[str, Any] | None = None, *, audit: bool | Literal["lineage"] = True
     ) -> pl.DataFrame:
         """`audit=False` is for a query that needs only spans and runs."""
         self._prepare(audit)
@@ -108,8 +109,8 @@ class Analysis:
         except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
             raise MechtraceError(str(error)) from None
 
-    def _prepare(self, audit: bool) -> None:
-        for step in _RUN_STEPS + _AUDIT_STEPS if audit else _RUN_STEPS:
+    def _prepare(self, audit: bool | Literal["lineage"]) -> None:
+        for step in {False: _RUN_STEPS, "lineage": _LINEAGE_STEPS, True: _AUDIT_STEPS}[audit]:
             self._run(step)
 
     def _run(self, step: str) -> None:

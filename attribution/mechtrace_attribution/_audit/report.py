@@ -16,13 +16,13 @@ SELECT
 FROM
     (SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
         count(*) FILTER (NOT finished) AS unfinished_runs
-    FROM _runs WHERE {IN_SLICE.format(time="_time(end_ns)")}) r,
+    FROM _runs WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}) r,
     (SELECT count(*) AS spans, count(*) FILTER (run_id IS NULL) AS spans_outside_runs
     FROM spans WHERE {IN_SLICE.format(time="end_time")}) s,
     (SELECT count(*) FILTER (is_read) AS reads, count(*) FILTER (NOT is_read) AS writes,
         count(*) FILTER (is_read AND items IS NULL AND NOT failed) AS unobservable_reads,
         count(*) FILTER (NOT scope_known) AS unscoped_events
-    FROM _events WHERE {IN_SLICE.format(time="_time(end_ns)")}) e,
+    FROM _events WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}) e,
     (SELECT count(*) AS versions_without_text FROM _versions ANTI JOIN _contents USING (version)
     WHERE hash IS NOT NULL AND coalesce(scope = $scope, $scope IS NULL)) v
 """

@@ -23,7 +23,9 @@ LEFT JOIN (
 ORDER BY start_time DESC, run_id
 """
 
-_RUN_IDS = "SELECT run_id FROM _runs WHERE starts_with(run_id, $id) ORDER BY run_id <> $id, run_id LIMIT 4"
+_RUN_IDS = """
+SELECT run_id FROM _runs WHERE starts_with(run_id, $id) AND NOT pruned ORDER BY run_id <> $id, run_id LIMIT 4
+"""
 
 # Segments are roughly in order of time, so with these bounds the wide columns of few row groups are read.
 _EXTENT = (

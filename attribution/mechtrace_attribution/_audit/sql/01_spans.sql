@@ -5,7 +5,9 @@ CREATE MACRO _time(ns) AS make_timestamp(ns // 1000)::TIMESTAMPTZ;
 CREATE VIEW _classified AS
 SELECT
     * REPLACE (coalesce(run_id, if(kind = 'run', span_id, NULL)) AS run_id, greatest(start_ns, end_ns) AS end_ns),
-    status_code = 2 OR error_type IS NOT NULL AS failed
+    status_code = 2 OR error_type IS NOT NULL AS failed,
+    -- What `prune` left of a span, for lineage alone.
+    coalesce(detail = -1 AND contains(attributes, '"mechtrace.pruned":true'), false) AS pruned
 FROM _known;
 
 -- A span that names no run is in the run of its nearest ancestor that does, or else outside every run.

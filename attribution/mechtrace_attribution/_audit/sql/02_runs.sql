@@ -12,6 +12,7 @@ members AS (
         min(run_scope) AS scope,
         min(start_ns) AS start_ns,
         max(end_ns) AS end_ns,
+        bool_and(pruned) AS pruned,
         count(*) AS spans,
         count(tool_name) AS tool_calls,
         count(*) FILTER (failed) AS errors,
@@ -49,6 +50,7 @@ SELECT
     coalesce(r.damaged OR m.own_writes < r.run_writes, false) AS lost_writes,
     coalesce(f.score, r.score) AS score,
     coalesce(coalesce(f.score, r.score) < 0.5, false) OR r.failed AS failed,
+    m.pruned,
     m.spans,
     m.tool_calls,
     m.errors,
@@ -78,7 +80,8 @@ SELECT
     coalesce(s.output, s.attributes ->> '$."output.value"') AS output,
     r.trace_id,
     r.span_id
-FROM _runs r LEFT JOIN _known s USING (trace_id, span_id);
+FROM _runs r LEFT JOIN _known s USING (trace_id, span_id)
+WHERE NOT r.pruned;
 
 CREATE VIEW spans AS
 SELECT
@@ -109,4 +112,5 @@ SELECT
     s.start_ns,
     s.end_ns,
     _tools_offered(s.attributes) AS tools_offered
-FROM _spans s LEFT JOIN _runs r USING (run_id);
+FROM _spans s LEFT JOIN _runs r USING (run_id)
+WHERE NOT s.pruned;

@@ -32,6 +32,7 @@ WITH events AS (
         s.end_ns,
         s.host,
         s.failed,
+        s.pruned,
         len(s.records) AS items,
         coalesce(s.complete, false) AS complete,
         coalesce(s.frozen, false) AS frozen,

@@ -90,4 +90,4 @@ LEFT JOIN _texts t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.it
 LEFT JOIN _versions v USING (version)
 LEFT JOIN _events w ON w.event = v.event
 LEFT JOIN _events x ON x.event = if(v.ended_ns < e.start_ns AND v.ended_by <> 'overwritten', v.end_event, NULL)
-WHERE e.is_read;
+WHERE e.is_read AND NOT e.pruned;

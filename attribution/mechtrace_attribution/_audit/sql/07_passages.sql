@@ -82,7 +82,7 @@ SELECT l.run_id, l.version, l.event, l.start_ns, l.end_ns, e.frozen, v.artifact,
     l.start_ns <= v.until_ns OR v.channel = 'session' AS was_current,
     v.version IN (SELECT version FROM _contents) AS has_text
 FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
-WHERE NOT l.offer AND l.run_id IS NOT NULL
+WHERE NOT l.offer AND l.run_id IS NOT NULL AND NOT e.pruned
 QUALIFY row_number() OVER (PARTITION BY l.run_id, l.version ORDER BY l.start_ns, l.event) = 1;
 
 CREATE VIEW _prompts AS

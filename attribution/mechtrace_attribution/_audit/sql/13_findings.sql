@@ -1,6 +1,9 @@
 -- Gathers faults into one finding for each version and kind.
 
 DELETE FROM _faults WHERE version IN (FROM _corpus);
+-- Of a pruned run too little is left to judge what it did, only what it stored.
+DELETE FROM _faults
+WHERE kind NOT IN ('never_read', 'duplicate', 'stale_copy') AND span_id IS NULL AND event IN (SELECT event FROM _events WHERE pruned);
 
 CREATE TABLE _occurrences AS
 SELECT
@@ -52,6 +55,7 @@ WITH
 touched AS (
     SELECT id, list(t.run_id ORDER BY r.start_ns, t.run_id) AS run_ids, count(*) FILTER (r.failed) AS failed_runs
     FROM (SELECT id, run_id FROM _occurrences UNION SELECT id, other_run_id FROM _occurrences) t JOIN _runs r USING (run_id)
+    WHERE NOT r.pruned
     GROUP BY id
 ),
 latest AS (

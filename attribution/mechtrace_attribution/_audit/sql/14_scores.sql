@@ -44,6 +44,7 @@ reasons AS (
             ELSE 'not_read'
         END AS reason
     FROM facts f JOIN _runs r USING (run_id)
+    WHERE NOT r.pruned
 )
 SELECT *, CASE reason WHEN 'used' THEN 1 WHEN 'read' THEN 0.5 WHEN 'unknown' THEN NULL ELSE 0 END::DOUBLE AS pathway FROM reasons;
 
@@ -87,6 +88,6 @@ of_versions AS (
 )
 SELECT m.score, m.run_id, m.channel, r.scope, r.end_ns AS at_ns, m.value::DOUBLE AS value
 FROM of_runs m JOIN _runs r USING (run_id)
-WHERE m.value IS NOT NULL
+WHERE m.value IS NOT NULL AND NOT r.pruned
 UNION ALL
 SELECT 'read_rate', run_id, unnest([channel, NULL]), scope, at_ns, value FROM of_versions;

@@ -17,7 +17,7 @@ deadlines AS (
         start_ns,
         min(end_ns, greatest(getvariable('grace'), 1)) OVER (PARTITION BY scope ORDER BY start_ns DESC)[greatest(getvariable('grace'), 1)] AS ns
     FROM _scope_runs
-    WHERE finished AND scope IN (SELECT scope FROM unread) AND run_id NOT IN (FROM _intervened_runs)
+    WHERE finished AND NOT pruned AND scope IN (SELECT scope FROM unread) AND run_id NOT IN (FROM _intervened_runs)
 ),
 overdue AS MATERIALIZED (
     SELECT v.*, d.start_ns AS first_later_ns
