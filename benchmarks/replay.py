@@ -8,12 +8,11 @@ session, so one run writes them. No prompts were recorded, so there are no llm s
 
 import argparse
 import json
-import os
-import sys
 import tempfile
 from collections import Counter
 from itertools import groupby
-from pathlib import Path
+
+from samples import folder_with
 
 import mechtrace as mt
 import mechtrace_attribution as ma
@@ -93,14 +92,9 @@ def main():
         "--list", action="store_true", help="print each finding, with its runs' input and output"
     )
     arguments = parser.parse_args()
-    samples = os.environ.get("MECHTRACE_SAMPLES")
-    if not samples:
-        sys.exit("Set MECHTRACE_SAMPLES to the folder that holds results/memorybench-systems.")
-    for name in FILES.values():
-        if not (Path(samples) / name).is_file():
-            sys.exit(f"MECHTRACE_SAMPLES is {samples}, which does not hold {name}.")
+    samples = folder_with(*FILES.values())
     for system, name in FILES.items():
-        report(system, Path(samples) / name, arguments.list)
+        report(system, samples / name, arguments.list)
 
 
 if __name__ == "__main__":

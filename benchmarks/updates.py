@@ -9,9 +9,7 @@ where both facts can often hold. The split is model-labelled, by the rule in `gr
 
 import argparse
 import json
-import os
 import re
-import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -150,17 +148,14 @@ def share(value):
 
 
 def main():
+    from samples import folder_with  # found only when this runs as a script, and the tests import it
+
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
         "--errors", action="store_true", help="print the mistakes of `conflict` in the first group"
     )
     arguments = parser.parse_args()
-    samples = os.environ.get("MECHTRACE_SAMPLES")
-    if not samples:
-        sys.exit(f"Set MECHTRACE_SAMPLES to the folder that holds {DATA}.")
-    if not (Path(samples) / DATA).is_file():
-        sys.exit(f"MECHTRACE_SAMPLES is {samples}, which does not hold {DATA}.")
-    counts = measure(samples)
+    counts = measure(folder_with(DATA))
     row = "{:<28} {:>5}  {:<8} {:>5} {:>5} {:>6} {:>9} {:>6}".format
     print(row("group", "lines", "method", "right", "wrong", "missed", "precision", "recall"))
     for name, methods in counts.items():

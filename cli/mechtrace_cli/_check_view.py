@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from mechtrace_attribution import Audit
 from mechtrace_attribution._gate import Finding, Gate
 from mechtrace_cli._audit_view import as_dict
-from mechtrace_cli._output import SEVERITY_STYLES, plural, print_json, printable, say, say_wrapped
+from mechtrace_cli._output import SEVERITY_STYLES, figure, plural, print_json, printable, say, say_wrapped
 
 _SHOWN = 50
 
@@ -82,9 +82,7 @@ def markdown(audit: Audit, gate: Gate) -> str:
         ]
         lines += ["", f"And {len(gate.failing) - _SHOWN:,} more."] * (len(gate.failing) > _SHOWN) + [""]
     lines += [f"- {'Passed' if one.passed else '**Failed**'}: {one}" for one in gate.thresholds]
-    scores = (
-        f"`{name}` {'n/a' if value is None else f'{value:.2f}'}" for name, value in audit.scores.items()
-    )
+    scores = (f"`{name}` {figure(value)}" for name, value in audit.scores.items())
     lines += [f"- Scores: {', '.join(scores)}", *(f"- {note}" for note in _notes(audit))]
     return "\n".join(lines) + "\n"
 

@@ -4,10 +4,10 @@ import dataclasses
 from pathlib import Path
 
 import mechtrace_attribution as ma
+from mechtrace_attribution._frames import fields_of
 from mechtrace_cli import _audit_view, _drift_view, _experiment_view
 from mechtrace_cli._blame_view import print_verdict
 from mechtrace_cli._output import fail, one_line, print_json, say
-from mechtrace_cli._table_view import fields_of
 from mechtrace_fixtures import _demo
 
 

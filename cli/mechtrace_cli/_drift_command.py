@@ -25,8 +25,8 @@ def drift(
     import polars as pl
 
     import mechtrace_attribution as ma
+    from mechtrace_attribution._frames import fields_of
     from mechtrace_cli import _drift_view
-    from mechtrace_cli._table_view import fields_of
 
     if files and len(files) != 2:
         fail("give two files, the old catalogue and the new one; or none, to read the store")

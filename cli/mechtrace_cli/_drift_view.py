@@ -3,7 +3,8 @@
 import polars as pl
 
 from mechtrace_attribution import Drift
-from mechtrace_cli._output import one_line, plural, print_columns, say, say_wrapped
+from mechtrace_attribution._wording import some
+from mechtrace_cli._output import figure, one_line, plural, print_columns, say, say_wrapped
 
 _SHOWN = 30
 
@@ -35,7 +36,7 @@ def print_history(drift: Drift) -> None:
             size = f"{plural(version['tools'], 'tool')}, {plural(version['runs'], 'run')}"
             say(
                 f"  version {version['version']} from {version['since']:%Y-%m-%d %H:%M}: "
-                f"{size}, success {_share(version['success'])}"
+                f"{size}, success {figure(version['success'], '.0%')}"
             )
             _print_changes(drift.changes.filter(agent=agent, version=version["version"]))
     if len(drift.skills):
@@ -50,12 +51,11 @@ def _print_changes(changes: pl.DataFrame) -> None:
         to = f" -> {', '.join(change['to'])}" if change["to"] else ""
         detail = "; ".join(filter(None, ["inferred" * bool(to), one_line(change["detail"], 90)]))
         skills = change.get("skills") or []
-        touches = f"  touches {', '.join(skills[:3])}" + f" and {len(skills) - 3:,} more" * (len(skills) > 3)
         say(
             (f"    {'!' if change['breaking'] else ' '} {change['change']:<12}", "red" * change["breaking"]),
             one_line(change["tool"] + to, 100),
             (f"  {detail}" if detail else "", "dim"),
-            touches if skills else "",
+            f"  touches {some(skills)}" if skills else "",
         )
     if len(changes) > _SHOWN:
         say((f"      ... and {len(changes) - _SHOWN:,} more (--json lists them)", "dim"))
@@ -96,11 +96,7 @@ def _print_calls(drift: Drift) -> None:
         print_columns(
             ["neighbours visible", "calls", "success of their runs"],
             [
-                [str(near), f"{count:,}", _share(success)]
+                [str(near), f"{count:,}", figure(success, ".0%")]
                 for near, count, _, success in drift.neighbours.iter_rows()
             ],
         )
-
-
-def _share(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.0%}"

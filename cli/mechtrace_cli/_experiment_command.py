@@ -52,7 +52,8 @@ def experiment(
 ) -> None:
     """Run your agent through a suite with memory on, off and under controls, or with its tools changed."""
     import mechtrace_attribution as ma
-    from mechtrace_cli._experiment_view import EpisodeProgress, print_experiment
+    from mechtrace_cli._experiment_progress import EpisodeProgress
+    from mechtrace_cli._experiment_view import print_experiment
 
     if malformed := [given for given in channel_path or () if "=" not in given]:
         fail(f"--channel-path is like memory=notes/*.md, not {malformed[0]!r}")

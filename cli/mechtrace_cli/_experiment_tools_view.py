@@ -3,7 +3,7 @@
 from typing import Any
 
 from mechtrace_attribution import Experiment
-from mechtrace_cli._output import Piece, command, plural, print_columns, say, say_wrapped
+from mechtrace_cli._output import Piece, command, figure, plural, print_columns, say, say_wrapped
 
 Row = dict[str, Any]
 
@@ -42,7 +42,7 @@ def print_tool_arms(result: Experiment) -> None:
         print_columns(
             ["arm and switch", "without", "with", *_PAIRED],
             [
-                [_name(row), _number(row["baseline_mean"]), _number(row["mean"]), *_paired(row)]
+                [_name(row), figure(row["baseline_mean"]), figure(row["mean"]), *_paired(row)]
                 for row in result.ablation.to_dicts()
             ],
         )
@@ -86,7 +86,7 @@ def _delta(row: Row) -> float:
 
 def _arm(row: Row, is_baseline: bool) -> list[Piece]:
     changed = "" if is_baseline else f"{row['changed']:,} of {row['evals']:,}"
-    return [changed, _number(row["score"]), *([""] * len(_PAIRED) if is_baseline else _paired(row))]
+    return [changed, figure(row["score"]), *([""] * len(_PAIRED) if is_baseline else _paired(row))]
 
 
 def _paired(row: Row) -> list[Piece]:
@@ -113,7 +113,3 @@ def _print_counts(rows: list[Row], headings: dict[str, str]) -> None:
 
 def _name(row: Row) -> str:
     return "+".join(filter(None, (row["arm"], row["switches"])))
-
-
-def _number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.2f}"

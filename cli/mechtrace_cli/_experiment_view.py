@@ -1,61 +1,29 @@
-"""Prints an experiment's progress and its verdicts."""
+"""Prints an experiment's verdicts."""
 
 import shlex
-import time
 from collections import Counter
-from typing import Any, Self
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from typing import Any
 
 from mechtrace_attribution import Experiment, compare
+from mechtrace_attribution._experiments.episodes import UNFINISHED
+from mechtrace_attribution._frames import fields_of
+from mechtrace_attribution._wording import some
 from mechtrace_cli import _experiment_tools_view as tools_view
 from mechtrace_cli._compare_view import print_comparison
-from mechtrace_cli._output import command, one_line, plural, print_columns, print_json, say, say_wrapped
-from mechtrace_cli._table_view import fields_of
+from mechtrace_cli._output import (
+    command,
+    figure,
+    one_line,
+    plural,
+    print_columns,
+    print_json,
+    say,
+    say_wrapped,
+)
 
 _STYLES = {"supported": "green", "unsupported": "yellow", "harmful": "bold red", "no_gain": "dim"}
 _HEADINGS = {"distractor": "distr.", "wrong_mechanism": "wrong m.", "descriptions": "descr."}
-_LOG_SECONDS = 15
 _NAMED = 5
-
-
-class EpisodeProgress:
-    """A bar on a terminal; elsewhere a line now and then. Both go to stderr."""
-
-    def __init__(self) -> None:
-        self._bar = Progress(
-            *Progress.get_default_columns(),
-            MofNCompleteColumn(),
-            console=Console(stderr=True),
-            transient=True,
-        )
-        self._said_at: float | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar.tasks:
-            self._bar.stop()
-
-    def show(self, done: int, total: int) -> None:
-        if self._said_at is None:
-            self._said_at = time.monotonic()
-            resumed = f", having done {done:,} before (--no-resume starts again)" if done else ""
-            say(
-                f"Running {plural(total - done, 'episode')}{resumed}. They call the agent's real tools and "
-                "stores. Ctrl-C stops, and keeps the work.",
-                error=True,
-            )
-            if self._bar.console.is_terminal:
-                self._bar.add_task("episodes", total=total)
-                self._bar.start()
-        if self._bar.tasks:
-            self._bar.update(self._bar.task_ids[0], completed=done)
-        elif time.monotonic() - self._said_at > _LOG_SECONDS:
-            self._said_at = time.monotonic()
-            say(f"{done:,} of {total:,} episodes done", error=True)
 
 
 def as_dict(result: Experiment) -> dict[str, Any]:
@@ -117,18 +85,13 @@ def print_verdicts(result: Experiment) -> None:
     if reasons or len(result.findings):
         say()
     for reason, names in reasons.items():
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        say_wrapped(f"{', '.join(names[:_NAMED])}{more}: {reason}.", "  - ")
+        say_wrapped(f"{some(names, _NAMED)}: {reason}.", "  - ")
     for finding in result.findings.iter_rows(named=True):
         say_wrapped(f"{finding['message']} (wrong_channel, inferred; run {finding['run_ids'][0]})", "  - ")
 
 
 def _print_lost(result: Experiment) -> None:
-    lost = [
-        f"{result.overall[s]:,} {s.replace('_', ' ')}"
-        for s in ("crashed", "timed_out", "skipped")
-        if result.overall[s]
-    ]
+    lost = [f"{result.overall[s]:,} {s.replace('_', ' ')}" for s in UNFINISHED if result.overall[s]]
     if lost:
         say(
             f"Left out of {plural(len(result.episodes), 'episode')}: {', '.join(lost)}.",
@@ -154,9 +117,9 @@ def _print_table(title: str, rows: list[dict[str, Any]], result: Experiment) -> 
             [
                 one_line(row["name"], 28),
                 (row["verdict"] or "n/a", _STYLES.get(row["verdict"], "")),
-                _number(row["delta"], "+"),
-                *(_number(row[name]) for name in figures),
-                *(_number(row["arms"].get(arm)) for arm in arms),
+                figure(row["delta"], "+.2f"),
+                *(figure(row[name]) for name in figures),
+                *(figure(row["arms"].get(arm)) for arm in arms),
             ]
             for row in rows
         ],
@@ -170,11 +133,11 @@ def _print_ablation(result: Experiment) -> None:
         [
             [
                 "all" if len(row["switches"]) > 1 else "".join(row["switches"]) or "none",
-                _number(row["score"]),
+                figure(row["score"]),
                 _with_interval(row["gain"], row["ci"]) if row["switches"] else "",
-                _number(row["delta"], "+"),
-                _number(row["pathway"]),
-                _number(row["mech"]),
+                figure(row["delta"], "+.2f"),
+                figure(row["pathway"]),
+                figure(row["mech"]),
                 f"{row['supported']} of {len(result.families)}",
             ]
             for row in result.ablation.iter_rows(named=True)
@@ -186,8 +149,4 @@ def _print_ablation(result: Experiment) -> None:
 
 
 def _with_interval(value: float | None, interval: list[float] | None) -> str:
-    return _number(value, "+") + (f" ({interval[0]:+.2f} to {interval[1]:+.2f})" if interval else "")
-
-
-def _number(value: float | None, sign: str = "") -> str:
-    return "n/a" if value is None else f"{value:{sign}.2f}"
+    return figure(value, "+.2f") + (f" ({interval[0]:+.2f} to {interval[1]:+.2f})" if interval else "")

@@ -70,7 +70,13 @@ def print_json(value: dict[str, Any]) -> None:
 
 
 def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    from mechtrace_attribution import _wording  # here, so that --help does not load the analyzer
+
+    return _wording.plural(number, noun)
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "n/a" if value is None else format(value, form)
 
 
 def command(words: str, store: Path | None) -> str:

@@ -6,7 +6,16 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Pathway, Store
-from mechtrace_cli._output import SEVERITY_STYLES, Piece, one_line, plural, print_json, say, say_wrapped
+from mechtrace_cli._output import (
+    SEVERITY_STYLES,
+    Piece,
+    figure,
+    one_line,
+    plural,
+    print_json,
+    say,
+    say_wrapped,
+)
 
 _HITS_SHOWN = 5
 _CHAINS_SHOWN = 10
@@ -71,7 +80,7 @@ def _print_header(run: dict[str, Any]) -> None:
 
 def _print_pathway(pathway: Pathway) -> None:
     say(
-        (f"pathway {'n/a' if pathway.score is None else f'{pathway.score:g}'}", "bold"),
+        (f"pathway {figure(pathway.score, 'g')}", "bold"),
         f": {pathway.explanation}",
     )
     for link in pathway.chain.head(_CHAINS_SHOWN).iter_rows(named=True):

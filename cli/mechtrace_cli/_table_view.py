@@ -12,11 +12,6 @@ _CELL = 100
 _TABLE_WIDTH = 160
 
 
-def fields_of(result: object) -> dict[str, Any]:
-    """A result's fields for JSON, with each frame as a list of rows."""
-    return {name: v.to_dicts() if isinstance(v, pl.DataFrame) else v for name, v in vars(result).items()}
-
-
 def print_table(rows: pl.DataFrame) -> None:
     """A table if it fits a wide terminal, else each row as a block of its fields."""
     lines = [rows.columns, *([_cell(value) for value in row] for row in rows.head(_ROWS).iter_rows())]

@@ -14,18 +14,21 @@ Query = dict[str, str]
 _PAYLOAD_SHOWN = 50_000
 
 
-def url(path: str, /, **query: str) -> str:
-    return f"{path}?{urlencode(query)}" if query else path
+def url(path: str, query: Query | None = None, /, *, at: str = "", **changes: object) -> str:
+    """Leaves out what is None or empty. `at` names the section that the page opens at."""
+    pairs = {**(query or {}), "at": at, **changes}
+    given = {name: value for name, value in pairs.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
 
 
 def run_url(run_id: str | None, span_id: str | None = None) -> str:
     """With no run, the page of the spans that are outside any."""
-    return "/run?" + urlencode({name: value for name, value in (("id", run_id), ("span", span_id)) if value})
+    return url("/run", id=run_id, span=span_id)
 
 
 def finding_url(finding_id: str, run_id: str | None = None) -> str:
     """With a run, the page follows the finding to that one."""
-    return url("/finding", id=finding_id, **({"run": run_id} if run_id else {}))
+    return url("/finding", id=finding_id, run=run_id)
 
 
 def shortened(text: str, most: int) -> str:
@@ -63,9 +66,12 @@ def notice(text: str) -> View:
     return html.P(text, className="notice")
 
 
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def sentence(error: Exception) -> str:
-    message = str(error)
-    return f"{message[:1].upper()}{message[1:]}."
+    return f"{capital(str(error))}."
 
 
 def when(moment: datetime) -> str:
@@ -79,10 +85,6 @@ def duration(milliseconds: float) -> str:
         if milliseconds < limit:
             return f"{milliseconds / size:.{0 if unit == 'ms' and milliseconds >= 10 else 1}f} {unit}"
     return f"{milliseconds / 36e5:,.1f} h"
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def facts(pairs: dict[str, View]) -> View:

@@ -11,9 +11,12 @@ from dash import html
 
 from mechtrace_attribution import Audit, Experiment, Verdict
 from mechtrace_attribution._views import evidence, overview
+from mechtrace_attribution._views.findings import UNRESOLVED
 from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import finding, summary
-from mechtrace_dashboards._parts import View, badge, notice, plural, shortened, when
+from mechtrace_dashboards._pages.figures import figure
+from mechtrace_dashboards._parts import View, badge, notice, shortened, when
 
 _WITH_EVIDENCE = 100
 _LISTED = 2000
@@ -49,7 +52,7 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
 
 
 def _findings(store: Snapshot, found: pl.DataFrame) -> list[View]:
-    found = found.sort(~pl.col("state").is_in(["regressed", "open"]), maintain_order=True)
+    found = found.sort(~pl.col("state").is_in(UNRESOLVED), maintain_order=True)
     listed = found.head(_LISTED).to_dicts()
     rows = [
         [
@@ -82,7 +85,7 @@ def _finding(store: Snapshot, one: dict[str, Any]) -> View:
     note = html.P(one["note"], className="note") if one["note"] else None
     proof = html.Details(
         [html.Summary("Evidence"), *finding.proof(one, short, html.H3)],
-        open=one["state"] in ("open", "regressed"),
+        open=one["state"] in UNRESOLVED,
     )
     return html.Section(
         [*finding.heading(one, shown, html.H2), note, proof], id=one["id"], className="card whole"
@@ -124,8 +127,8 @@ def _experiment(latest: list[Experiment]) -> list[View]:
         [
             row["name"],
             [html.B((row["verdict"] or "no verdict").replace("_", " ")), html.P(html.Small(row["reason"]))],
-            *(_figure(row[name]) for name in ("delta", "noise", "pathway")),
-            *(_figure(row["arms"].get(arm)) for arm in arms),
+            *(figure(row[name]) for name in ("delta", "noise", "pathway")),
+            *(figure(row["arms"].get(arm)) for arm in arms),
         ]
         for row in [*result.families.to_dicts(), {"name": "all", **result.overall}]
     ]
@@ -139,10 +142,6 @@ def _experiment(latest: list[Experiment]) -> list[View]:
         ),
         *map(notice, result.notes),
     ]
-
-
-def _figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.2f}"
 
 
 def _table(headings: list[str], rows: list[list[View]]) -> View:

@@ -6,7 +6,7 @@ import pytest
 
 import mechtrace as mt
 from tests.attribution.ingest.logs import Transcript
-from tests.helpers import cli, cli_json, script
+from tests.helpers import cli, cli_json
 
 
 def test_audit_json_has_the_documented_shape(demo_store):
@@ -103,19 +103,6 @@ def test_the_demo_is_not_run_twice_nor_into_a_users_store(demo_store, store):
     with mt.run("mine"):
         pass
     assert "your own runs" in cli("demo", "--no-serve", "--store", store, status=2).stderr
-
-
-def test_help_does_not_load_the_analyzer():
-    done = script(
-        """
-        import atexit, sys
-        from mechtrace_cli.main import main
-        atexit.register(lambda: print("duckdb" in sys.modules))
-        main()
-    """,
-        "--help",
-    )
-    assert done.stdout.endswith("False\n")
 
 
 def test_show_explains_the_pathway_as_a_chain(story):

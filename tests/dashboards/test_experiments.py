@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 
 import mechtrace_attribution as ma
 from mechtrace_attribution._views import experiments as view
+from mechtrace_attribution._views.contrast import Contrast
 from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_dashboards._pages import experiment as experiment_page
 from mechtrace_dashboards._pages import experiments as list_page
@@ -81,7 +82,7 @@ def tried(tmp_path_factory):
 
 
 def test_tasks_are_compared_with_every_switch_on_and_regressions_come_first(tried):
-    contrast = view.Contrast(tried["memory"], None, None, None)
+    contrast = Contrast(tried["memory"], None, None, None)
     assert (contrast.arm, contrast.baseline, contrast.switches) == ("on", "off", "recall")
     tasks = contrast.tasks()
     assert tasks.select("task", "before", "after", "outcome").rows() == [
@@ -96,20 +97,20 @@ def test_tasks_are_compared_with_every_switch_on_and_regressions_come_first(trie
 
 
 def test_an_arms_interval_is_wilsons(tried):
-    mean, interval, tasks = view.Contrast(tried["memory"], None, None, None).score("on")
+    mean, interval, tasks = Contrast(tried["memory"], None, None, None).score("on")
     assert (mean, tasks) == (pytest.approx(1 / 3), 3)
     assert interval == pytest.approx(tuple(binomtest(1, 3).proportion_ci(method="wilson")), abs=1e-4)
 
 
 def test_any_arm_can_be_the_baseline_and_an_unknown_one_is_passed_over(tried):
-    against_on = view.Contrast(tried["memory"], "on", "blank", None)
+    against_on = Contrast(tried["memory"], "on", "blank", None)
     assert against_on.tasks().filter(outcome="gained")["task"].to_list() == ["forms/3"]
-    unknown = view.Contrast(tried["memory"], "x", "y", "z")
+    unknown = Contrast(tried["memory"], "x", "y", "z")
     assert (unknown.arm, unknown.baseline, unknown.switches) == ("on", "off", "recall")
 
 
 def test_a_tool_arm_that_changed_nothing_is_not_compared(tried):
-    contrast = view.Contrast(tried["tools"], None, None, None)
+    contrast = Contrast(tried["tools"], None, None, None)
     assert (contrast.arm, contrast.baseline) == ("renamed", "unchanged")
     assert set(contrast.rows) == {"renamed", "marketing"}
     assert "nothing was changed" in contrast.left_out["reordered"]

@@ -220,10 +220,7 @@ class Inquiry:
         for culprit in result["culprits"]:
             seen = self._seen[_Item(*(culprit[field] for field in _Item._fields))]
             culprit.update(zip(("source", "scope", "key"), seen["shown"], strict=True), hashes=seen["hashes"])
-        reruns.save_result(
-            self._folder,
-            {"scope": self.scope, **result},
-        )
+        reruns.save_result(self._folder, {"scope": self.scope, **result})
 
 
 def _rules(items: list[_Item]) -> tuple[Rule, ...]:

@@ -10,6 +10,7 @@ import random
 from dataclasses import dataclass
 
 from mechtrace_attribution._blame.prober import NOTHING, Items, Prober
+from mechtrace_attribution._statistics import wilson
 
 FALSE_ALARMS = 0.05
 _GIVE_UP = 0.25
@@ -35,10 +36,9 @@ class Proof:
         return self.effect - math.hypot(below, over), self.effect + math.hypot(above, under)
 
     def _reach(self, count: int) -> tuple[float, float]:
-        share, spread = count / self.rounds, 1.96**2 / self.rounds
-        middle = (share + spread / 2) / (1 + spread)
-        half = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
-        return share - (middle - half), middle + half - share
+        share = count / self.rounds
+        low, high = wilson(share, self.rounds)
+        return share - low, high - share
 
 
 class Judge:

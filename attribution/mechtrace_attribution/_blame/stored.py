@@ -24,6 +24,7 @@ from mechtrace_attribution._experiments.workers import Command, UserFunction, Wo
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._wording import plural
 
 _CANNOT_SKIP = (
     "in a `with` block, which a rerun cannot skip. Make that write a decorated function; or give "
@@ -172,7 +173,7 @@ def _prompt(run: dict[str, Any]) -> str:
 
 def _warning(recorded: Recording, replay_tools: bool, budget: int | None) -> str:
     times = (
-        f"no more than {budget:,} time{'s' * (budget > 1)}"
+        f"no more than {plural(budget, 'time')}"
         if budget
         else f"about 12 to 30 times, and at most {MAX_BUDGET}"
     )

@@ -6,8 +6,9 @@ import polars as pl
 
 from mechtrace_attribution._compare import inference
 from mechtrace_attribution._compare.paired import tally, verdict
-from mechtrace_attribution._compare.result import ARMS, COMPARISONS, Comparison, frame
-from mechtrace_attribution._compare.rows import counted
+from mechtrace_attribution._compare.result import ARMS, COMPARISONS, Comparison
+from mechtrace_attribution._frames import frame
+from mechtrace_attribution._wording import plural
 
 WITHHELD, SERVED = GROUPS = ("withheld", "served")
 _FEW_RUNS = 30
@@ -66,7 +67,7 @@ def _size_notes(strata: list[tuple[inference.Floats, inference.Floats]], alone: 
             "need not equal that of the two means."
         )
     if alone:
-        notes.append(f"Left out: {counted(alone, 'run')} at a share where only one group has scores.")
+        notes.append(f"Left out: {plural(alone, 'run')} at a share where only one group has scores.")
     return notes
 
 

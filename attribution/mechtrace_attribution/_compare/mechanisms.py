@@ -12,8 +12,10 @@ import polars as pl
 from mechtrace_attribution._api import Store
 from mechtrace_attribution._compare.conduct import Call, Conduct, conduct_of
 from mechtrace_attribution._compare.paired import task_scores
-from mechtrace_attribution._compare.result import MECHANISMS, STAGES, frame
+from mechtrace_attribution._compare.result import MECHANISMS, STAGES
 from mechtrace_attribution._compare.rows import passes
+from mechtrace_attribution._frames import frame
+from mechtrace_attribution._wording import some
 
 Trials = dict[str, list[Conduct]]  # one task's runs, by arm
 
@@ -188,5 +190,4 @@ def _skipped_check(run: Conduct, twins: list[Conduct], lead: str) -> Reading | N
 
 
 def _keys(skills: Iterable[tuple[str, str | None]]) -> str:
-    keys = sorted({key for key, _ in skills})
-    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
+    return some(sorted({key for key, _ in skills}))

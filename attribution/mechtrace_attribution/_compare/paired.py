@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from mechtrace_attribution._compare import inference
-from mechtrace_attribution._compare.result import ARMS, COMPARISONS, Comparison, frame
-from mechtrace_attribution._compare.rows import counted, listed, passes, quoted
+from mechtrace_attribution._compare.result import ARMS, COMPARISONS, Comparison
+from mechtrace_attribution._compare.rows import listed, passes, quoted
 from mechtrace_attribution._compare.table import plain
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._frames import frame
+from mechtrace_attribution._wording import plural
 
 MAX_ARMS = 100
 _DIGITS = 12  # 0.8 - 0.7 and 0.3 - 0.2 are one difference
@@ -43,7 +45,7 @@ def compare_rows(
         records.append(record)
     if not any(record["pairs"] for record in records):
         raise MechtraceError(notes[-1])
-    _conclude(records, bonferroni)
+    conclude(records, bonferroni=bonferroni)
     return Comparison(
         baseline=baseline,
         paired=True,
@@ -150,7 +152,8 @@ def _tests(pairs: pl.DataFrame, seed: int) -> dict[str, Any]:
     }
 
 
-def _conclude(records: list[dict[str, Any]], bonferroni: bool) -> None:
+def conclude(records: list[dict[str, Any]], *, bonferroni: bool) -> None:
+    """Adds each p adjusted over all the records, and the verdicts."""
     for test in ("p", "p_sign_flip"):
         values = inference.adjusted([record.get(test) for record in records], bonferroni=bonferroni)
         for record, value in zip(records, values, strict=True):
@@ -175,7 +178,7 @@ def _ranking(records: list[dict[str, Any]]) -> dict[str, Any] | None:
 
 def _fate(rows: pl.DataFrame) -> str:
     counts = tally("", rows)
-    return f"of {counted(counts['runs'], 'run')}, {counts['crashed']:,} crashed"
+    return f"of {plural(counts['runs'], 'run')}, {counts['crashed']:,} crashed"
 
 
 def _no_overlap(baseline: str, arm: str, tasks: dict[str, pl.DataFrame], rows: pl.DataFrame) -> str:
@@ -197,7 +200,7 @@ def _input_notes(rows: pl.DataFrame, pass_at: float) -> list[str]:
         )
     if repeats := len(scored) - scored.n_unique(["arm", "task", "trial"]):
         notes.append(
-            f"Counted as further trials: {counted(repeats, 'duplicate')} of a task in one arm, "
+            f"Counted as further trials: {plural(repeats, 'duplicate')} of a task in one arm, "
             "with no trial of its own."
         )
     return notes
@@ -223,7 +226,7 @@ def _pair_notes(
     )
     if len(lost):
         notes.append(
-            f"Regressions may hide in {counted(len(lost), 'task')} that {baseline} passes and that {arm} "
+            f"Regressions may hide in {plural(len(lost), 'task')} that {baseline} passes and that {arm} "
             f"ran without a score: {listed(lost['task'].sort(), 5)}."
         )
     if 2 * (pairs["trials"] != pairs["trials_arm"]).sum() > len(pairs):
@@ -232,5 +235,5 @@ def _pair_notes(
             "often a mean passes, so trust the mean score over the counts."
         )
     if len(pairs) < _FEW_PAIRS:
-        notes.append(f"With only {counted(len(pairs), 'paired task')}, the interval may be too narrow.")
+        notes.append(f"With only {plural(len(pairs), 'paired task')}, the interval may be too narrow.")
     return notes

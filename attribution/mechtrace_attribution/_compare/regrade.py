@@ -10,8 +10,9 @@ import polars as pl
 
 from mechtrace import Task, _callables
 from mechtrace._conventions import DEFAULT_SCOPE, HASH_PREFIX
-from mechtrace_attribution._compare.rows import counted, passes, quoted
+from mechtrace_attribution._compare.rows import passes, quoted
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._wording import plural
 
 Grader = str | Callable[..., Any]
 _EXCERPT = 200
@@ -35,7 +36,7 @@ def regraded(
             "run needs `run.output`, captured in full"
         )
     if lacking := len(rows.filter("due", ~pl.col("kept"))):
-        notes.append(f"Left out: {counted(lacking, 'run')} with no stored output to grade.")
+        notes.append(f"Left out: {plural(lacking, 'run')} with no stored output to grade.")
     rows = rows.with_columns(score=_grades(rows, function, notes))
     disagreements = rows.filter(passes("first", pass_at) != passes("score", pass_at)).select(
         "arm", "task", "trial", "run_id", "first", second="score", output=pl.col("output").str.head(_EXCERPT)
@@ -59,7 +60,7 @@ def _grades(rows: pl.DataFrame, grader: Callable[..., Any], notes: list[str]) ->
         raise MechtraceError(f"the second grader failed on every output, first on {failures[0]}")
     if failures:
         notes.append(
-            f"The second grader failed on {counted(len(failures), 'run')}, left out; first on {failures[0]}"
+            f"The second grader failed on {plural(len(failures), 'run')}, left out; first on {failures[0]}"
         )
     return result
 

@@ -1,17 +1,13 @@
 """What a comparison gives back."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
+from mechtrace_attribution._frames import fields_of, schema
 
-def _schema(*groups: tuple[pl.DataType, str]) -> pl.Schema:
-    return pl.Schema({name: kind for kind, names in groups for name in names.split()})
-
-
-COMPARISONS = _schema(
+COMPARISONS = schema(
     (pl.String(), "arm verdict"),
     (pl.Int64(), "pairs gains regressions retained residual net"),
     (pl.Float64(), "tax baseline_mean mean delta"),
@@ -20,18 +16,13 @@ COMPARISONS = _schema(
     (pl.Int64(), "tasks_needed unpaired unpaired_baseline"),
     (pl.List(pl.String), "gained regressed"),
 )
-ARMS = _schema(
+ARMS = schema(
     (pl.String(), "arm"),
     (pl.Int64(), "runs scored crashed unscored scored_with_error tasks repeated flips"),
     (pl.Float64(), "mean"),
 )
-MECHANISMS = _schema((pl.String(), "arm task mechanism evidence message run_id twin_run_id"))
-STAGES = _schema((pl.String(), "arm task stage evidence message run_id twin_run_id"))
-
-
-def frame(records: Sequence[Mapping[str, Any]], schema: pl.Schema) -> pl.DataFrame:
-    """What a record does not say is null."""
-    return pl.DataFrame({name: [record.get(name) for record in records] for name in schema}, schema)
+MECHANISMS = schema((pl.String(), "arm task mechanism evidence message run_id twin_run_id"))
+STAGES = schema((pl.String(), "arm task stage evidence message run_id twin_run_id"))
 
 
 @dataclass(frozen=True)
@@ -51,5 +42,4 @@ class Comparison:
     disagreements: pl.DataFrame | None = None  # between the first grader and the second, if there is one
 
     def to_dict(self) -> dict[str, Any]:
-        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        return {name: v.to_dicts() if isinstance(v, pl.DataFrame) else v for name, v in values.items()}
+        return fields_of(self)

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from mechtrace_attribution._compare.inference import TOLERANCE
+from mechtrace_attribution._wording import plural, some
+
+counted = plural
 
 # `score` is null where there is none. `error` says that the attempt reported one, with a score or without.
 ROWS = pl.Schema(
@@ -40,16 +43,10 @@ def passes(column: str, pass_at: float) -> pl.Expr:
     return pl.col(column) >= pass_at - TOLERANCE
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def quoted(text: object) -> str:
     whole = str(text)
     return repr(whole if len(whole) <= 80 else whole[:77] + "...")
 
 
 def listed(names: Iterable[object], most: int = 20) -> str:
-    every = list(names)
-    more = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(map(quoted, every[:most])) + more
+    return some(map(quoted, names), most)

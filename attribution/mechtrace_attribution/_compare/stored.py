@@ -9,10 +9,11 @@ import polars as pl
 from mechtrace_attribution._api import Store
 from mechtrace_attribution._compare import scores
 from mechtrace_attribution._compare.holdout import GROUPS
-from mechtrace_attribution._compare.rows import Layout, conform, counted, listed, quoted
+from mechtrace_attribution._compare.rows import Layout, conform, listed, quoted
 from mechtrace_attribution._compare.table import text
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import reruns
+from mechtrace_attribution._wording import plural
 
 _RUNS = """
     SELECT r.run_id, r.scope, r.score, s.failed AS error, r.labels::VARCHAR AS labels {}
@@ -62,7 +63,7 @@ class LabelledRuns:
             self._runs.drop_nulls("score").filter(pl.col("task").is_null() ^ pl.col("arm").is_null())
         ):
             notes.append(
-                f"Left out: {counted(half, 'scored run')} with no {quoted(task)} or no {quoted(arm)}."
+                f"Left out: {plural(half, 'scored run')} with no {quoted(task)} or no {quoted(arm)}."
             )
         return conform(rows)
 

@@ -1,15 +1,16 @@
 """Turns an experiment's records into its result: verdicts, the ablation, findings and notes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from mechtrace_attribution._experiments import measures
+from mechtrace_attribution._experiments import episodes, measures
 from mechtrace_attribution._experiments.arms import variants
 from mechtrace_attribution._experiments.measures import UnitRecord
 from mechtrace_attribution._experiments.verdicts import Group, trial_variance
+from mechtrace_attribution._wording import some
 
 _RESAMPLES = 5000
 
@@ -100,19 +101,16 @@ class Assessment:
         return rows, _estimate("value", scores[-1] - scores[0] - alone)
 
     def _notes(self, families: list[dict[str, Any]], copies_scopes: bool) -> list[str]:
-        notes = []
-        errors = Counter(one.entry.error for record in self._all for one in record.played if one.entry.error)
-        for error, times in errors.most_common(3):
-            notes.append(f"{times:,} of the episodes did not finish, and were left out: {error}")
+        notes = episodes.error_notes(one.entry for record in self._all for one in record.played)
         for arm in self._arms:
             if names := [family["name"] for family in families if arm in family["leaked"]]:
                 notes.append(
-                    f"The {arm} arm leaked in {_some(names)}: what was withheld still reached the "
+                    f"The {arm} arm leaked in {some(names)}: what was withheld still reached the "
                     "prompt or the output. Use what `returned` gives back, and look for untraced state."
                 )
         if not copies_scopes and (names := [name for name, one in self._families.items() if _shared(one)]):
             notes.append(
-                f"Evals shared state in {_some(names)}: the agent's memory is not in the state folder, so "
+                f"Evals shared state in {some(names)}: the agent's memory is not in the state folder, so "
                 "one eval may have taught the next. Give --copy-scope a function that copies a scope."
             )
         if not any(record.unit.trial for record in self._records):
@@ -163,8 +161,7 @@ def _shared(records: list[UnitRecord]) -> bool:
 
 
 def _unfinished(records: Sequence[UnitRecord]) -> dict[str, int]:
-    counts = Counter(one.entry.status for record in records for one in record.played)
-    return {status: counts[status] for status in ("crashed", "timed_out", "skipped")}
+    return episodes.unfinished(one.entry for record in records for one in record.played)
 
 
 def _estimate(name: str, by_family: "np.typing.NDArray[np.float64]") -> dict[str, Any]:
@@ -178,21 +175,6 @@ def _estimate(name: str, by_family: "np.typing.NDArray[np.float64]") -> dict[str
 
 
 def _episode(record: UnitRecord, one: measures.Played, observable: bool) -> dict[str, Any]:
-    unit, scored = record.unit, one.entry.score is not None
-    return {
-        "family": unit.family.name,
-        "task": one.step.name,
-        "stage": one.step.stage,
-        "arm": unit.arm,
-        "trial": unit.trial,
-        "switches": "+".join(unit.switches),
-        "status": one.entry.status,
-        "score": one.entry.score,
-        "pathway": measures.pathway(one, unit.family.channel) if scored and observable else None,
-        "run_id": one.entry.run_id,
-        "error": one.entry.error,
-    }
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more families" if len(names) > 3 else "")
+    judged = observable and one.entry.score is not None
+    pathway = measures.pathway(one, record.unit.family.channel) if judged else None
+    return episodes.row(record.unit, one.step, one.entry, pathway=pathway)

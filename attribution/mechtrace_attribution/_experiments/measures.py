@@ -10,6 +10,7 @@ from mechtrace_attribution._experiments.arms import Unit
 from mechtrace_attribution._experiments.ledger import Entry
 from mechtrace_attribution._experiments.suite import Family, Phrase, Step
 from mechtrace_attribution._experiments.traces import Recall, RunTrace, Traces, Version
+from mechtrace_attribution._statistics import mean
 
 MECH_TERMS = ("write_precision", "recall_accuracy", "update_correctness", "retention", "pollution")
 _TELLING_LENGTH = 20
@@ -66,15 +67,15 @@ def mech_terms(record: UnitRecord) -> dict[str, float]:
     lesson_runs = {one.entry.run_id for one in record.lessons}
     written = [version for version in record.versions if version.run_id in lesson_runs]
     words = {phrase for step in family.lessons for phrase in _taught(step, family)}
-    precision = _mean(share for share in stored.values() if share is not None)
+    precision = _term(stored.values())
     if family.min_writes:
         precision = fmean([precision, min(1, len(written) / family.min_writes)])
     return {
         "write_precision": precision,
-        "recall_accuracy": _mean(one.score * _consulted(one, family.channel) for one in evals),
-        "update_correctness": _mean(_mean(v for v in pair if v is not None) for pair in updates),
+        "recall_accuracy": _term(one.score * _consulted(one, family.channel) for one in evals),
+        "update_correctness": _term(map(_term, updates)),
         "retention": min(1.0, evals[-1].score / evals[0].score) if evals and evals[0].score else 0.0,
-        "pollution": _mean(not _holds_any(version.text, words) for version in written),
+        "pollution": _term(not _holds_any(version.text, words) for version in written),
     }
 
 
@@ -160,6 +161,6 @@ def _holds_any(text: str | None, phrases: Iterable[Phrase]) -> bool:
     return any(mentions(text or "", phrase) for phrase in phrases)
 
 
-def _mean(values: Iterable[float]) -> float:
-    listed = list(values)
-    return fmean(listed) if listed else 0.0
+def _term(values: Iterable[float | None]) -> float:
+    """A term with nothing to measure is 0."""
+    return mean(values) or 0.0

@@ -1,20 +1,22 @@
 """The result of an experiment on the tools offered: each arm against the baseline, and its calls."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from mechtrace._tool_changes import CHANGES, MAPPED_BACK
-from mechtrace_attribution._compare import inference, paired
+from mechtrace_attribution._compare import paired
 from mechtrace_attribution._compare.api import compare
 from mechtrace_attribution._compare.result import COMPARISONS
-from mechtrace_attribution._compare.rows import counted, listed
+from mechtrace_attribution._compare.rows import listed
+from mechtrace_attribution._experiments import episodes
 from mechtrace_attribution._experiments.arms import Unit, variants
 from mechtrace_attribution._experiments.ledger import Entry
 from mechtrace_attribution._experiments.suite import RUNGS, Step
-from mechtrace_attribution._experiments.verdicts import mean
+from mechtrace_attribution._statistics import mean
+from mechtrace_attribution._wording import plural
 
 Row = dict[str, Any]
 
@@ -71,7 +73,6 @@ class ToolAssessment:
     def result(self) -> dict[str, Any]:
         rows = [row for variant in self._variants for row in self._against_baseline(variant)]
         reached = [row["arm"] for row in rows[: len(self._arms)] if row["reason"] is None]
-        statuses = Counter(one.entry.status for one in self._all)
         return {
             "families": self._families(reached),
             "capabilities": [],
@@ -79,13 +80,15 @@ class ToolAssessment:
                 "baseline": self._arms[0],
                 "arms": {row["arm"]: row["score"] for row in rows[: len(self._arms)]},
                 "comparisons": rows,
-                **{status: statuses[status] for status in ("crashed", "timed_out", "skipped")},
+                **episodes.unfinished(one.entry for one in self._all),
             },
             "ablation": [row for variant in self._variants[1:] for row in self._switched(variant, reached)],
             "interaction": None,
             "findings": [],
             "notes": list(dict.fromkeys([*self._own_notes(), *self._notes])),
-            "episodes": [_episode(one) for one in self._all],
+            "episodes": [
+                episodes.row(*one, changes="+".join(one.tools.get("applied", ()))) for one in self._all
+            ],
         }
 
     def _against_baseline(self, variant: tuple[str, ...]) -> list[Row]:
@@ -115,14 +118,8 @@ class ToolAssessment:
             cells = {f"{arm} with no switch": self._cells[arm, ()], arm: self._cells[arm, variant]}
             figures = self._compared(next(iter(cells)), cells)[arm]
             rows.append({"arm": arm, "switches": "+".join(variant), **figures})
-        for test in ("p", "p_sign_flip"):
-            values = inference.adjusted([row[test] for row in rows], bonferroni=False)
-            for row, value in zip(rows, values, strict=True):
-                row[f"{test}_adjusted"] = value
-        return [
-            row | {"verdict": row["verdict"] and paired.verdict(row["p_adjusted"], row["net"])}
-            for row in rows
-        ]
+        paired.conclude(rows, bonferroni=False)
+        return rows
 
     def _compared(self, baseline: str, cells: dict[str, list[_Episode]]) -> dict[str, Row]:
         """By arm, the fields of `compare`; all null for an arm that has nothing to be paired with."""
@@ -165,12 +162,10 @@ class ToolAssessment:
         ]
 
     def _own_notes(self) -> Iterable[str]:
-        errors = Counter(one.entry.error for one in self._all if one.entry.error)
-        for error, times in errors.most_common(3):
-            yield f"{times:,} of the episodes did not finish, and were left out: {error}"
+        yield from episodes.error_notes(one.entry for one in self._all)
         if late := sum(bool(one.tools.get("unoffered")) for one in self._evals):
             yield (
-                f"In {counted(late, 'eval')} the agent made a call without Toolbox.offer() before it, so the "
+                f"In {plural(late, 'eval')} the agent made a call without Toolbox.offer() before it, so the "
                 "model may not have seen that arm's tools. Call it in each episode, and do not cache it."
             )
         if missing := sorted({name for one in self._evals for name in one.tools.get("missing", ())}):
@@ -200,19 +195,3 @@ def _calls(evals: list[_Episode]) -> dict[str, int | None]:
         ),
     }
     return {name: count if seen else None for name, count in counts.items()}
-
-
-def _episode(one: _Episode) -> Row:
-    return {
-        "family": one.unit.family.name,
-        "task": one.step.name,
-        "stage": one.step.stage,
-        "arm": one.unit.arm,
-        "trial": one.unit.trial,
-        "switches": "+".join(one.unit.switches),
-        "status": one.entry.status,
-        "score": one.entry.score,
-        "changes": "+".join(one.tools.get("applied", ())),
-        "run_id": one.entry.run_id,
-        "error": one.entry.error,
-    }

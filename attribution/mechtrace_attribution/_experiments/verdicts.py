@@ -10,6 +10,7 @@ from typing import Any
 from mechtrace_attribution._experiments import measures
 from mechtrace_attribution._experiments.arms import MEMORY_ARMS, SKILL_ARMS
 from mechtrace_attribution._experiments.measures import UnitRecord
+from mechtrace_attribution._statistics import mean
 
 _TOLERANCE = 1e-9
 _STANDARD_ERRORS = 2.2
@@ -19,11 +20,6 @@ _WHEN = {
     "stale": "without the update",
     "wrong_mechanism": "with the declared channel withheld",
 }
-
-
-def mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
 
 
 def trial_variance(records: Iterable[UnitRecord]) -> float:

@@ -9,24 +9,20 @@ import polars as pl
 
 from mechtrace_attribution import _api
 from mechtrace_attribution._api import PathLike, Store
+from mechtrace_attribution._frames import fields_of, frame, schema
 from mechtrace_attribution._paths.measures import measure
 from mechtrace_attribution._paths.notes import notes_on
 from mechtrace_attribution._paths.reference import load
 from mechtrace_attribution._paths.runs import finished_runs
 from mechtrace_attribution._paths.version import Version, versions_of
 
-
-def _schema(*groups: tuple[pl.DataType, str]) -> pl.Schema:
-    return pl.Schema({name: kind for kind, names in groups for name in names.split()})
-
-
-_VERSIONS = _schema(
+_VERSIONS = schema(
     (pl.String(), "agent catalogue group reference"),
     (pl.Int64(), "runs judged"),
     (pl.Float64(), "success precision recall f1 spe_steps idr_steps dar_steps spe_cost idr_cost dar_cost"),
     (pl.Int64(), "idr_steps_tasks dar_steps_tasks idr_cost_tasks dar_cost_tasks upkeep_tokens"),
 )
-_REFERENCES = _schema(
+_REFERENCES = schema(
     (pl.String(), "agent catalogue task unit source run_id"),
     (pl.Float64(), "weight"),
     (pl.List(pl.String), "calls"),
@@ -43,8 +39,7 @@ class PathEfficiency:
     notes: list[str]  # what was assumed or left out
 
     def to_dict(self) -> dict[str, Any]:
-        tables = {"versions": self.versions.to_dicts(), "references": self.references.to_dicts()}
-        return {"by": self.by, **tables, "notes": self.notes}
+        return fields_of(self)
 
 
 def paths(
@@ -66,7 +61,7 @@ def paths(
     rows = [measure(v, group) for v in versions for group in sorted(v.groups, key=order.__getitem__)]
     routes = [row for version in versions for row in _routes(version)]
     return PathEfficiency(
-        by, _frame(rows, _VERSIONS), _frame(routes, _REFERENCES), notes_on(runs, versions, given)
+        by, frame(rows, _VERSIONS), frame(routes, _REFERENCES), notes_on(runs, versions, given)
     )
 
 
@@ -78,7 +73,3 @@ def _routes(version: Version) -> Iterator[dict[str, Any]]:
                 yield row
             else:
                 yield row | route._asdict() | {"weight": float(route.weight), "calls": list(route.calls)}
-
-
-def _frame(rows: list[dict[str, Any]], schema: pl.Schema) -> pl.DataFrame:
-    return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)

@@ -1,12 +1,11 @@
 """The figures for one group of runs in one catalogue version."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from statistics import fmean
 from typing import Any
 
 from mechtrace_attribution._paths.runs import Run
 from mechtrace_attribution._paths.version import STEPS, Version
+from mechtrace_attribution._statistics import mean
 
 Tasks = dict[str, list[Run]]
 
@@ -24,15 +23,15 @@ def measure(version: Version, group: str | None) -> dict[str, Any]:
         "reference": "both" if len(sources) > 1 else next(iter(sources), None),
         "runs": len(runs),
         "judged": len(outcomes),
-        "success": _mean(outcomes),
+        "success": mean(outcomes),
         "upkeep_tokens": None if None in tokens else sum(filter(None, tokens)),
         **_retrieval(version, runs),
     }
     tasks = _judged_tasks(runs)
     for unit in version.units:
-        row[f"spe_{unit}"] = _mean(_efficiency(version, t, run, unit) for t in tasks for run in tasks[t])
+        row[f"spe_{unit}"] = mean(_efficiency(version, t, run, unit) for t in tasks for run in tasks[t])
         for name, shares in zip(("idr", "dar"), _adaptation(version, group, tasks, unit), strict=True):
-            row |= {f"{name}_{unit}": _mean(shares), f"{name}_{unit}_tasks": len(shares)}
+            row |= {f"{name}_{unit}": mean(shares), f"{name}_{unit}_tasks": len(shares)}
     return row
 
 
@@ -43,7 +42,7 @@ def _retrieval(version: Version, runs: list[Run]) -> dict[str, float | None]:
             continue
         hits, offered = len(needed & run.offered), len(run.offered)
         scores.append((hits / max(offered, 1), hits / len(needed), 2 * hits / (offered + len(needed))))
-    return {name: _mean(one[n] for one in scores) for n, name in enumerate(("precision", "recall", "f1"))}
+    return {name: mean(one[n] for one in scores) for n, name in enumerate(("precision", "recall", "f1"))}
 
 
 def _efficiency(version: Version, task: str, run: Run, unit: str) -> float:
@@ -81,8 +80,3 @@ def _judged_tasks(runs: list[Run]) -> Tasks:
         if run.task is not None and run.solved is not None:
             tasks[run.task].append(run)
     return tasks
-
-
-def _mean(values: Iterable[float]) -> float | None:
-    listed = list(values)
-    return fmean(listed) if listed else None

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from mechtrace_attribution._paths.reference import Reference
 from mechtrace_attribution._paths.runs import Run
 from mechtrace_attribution._paths.version import FILE, STEPS, Version
+from mechtrace_attribution._wording import some
 
-_NAMED = 3
 _BEST_RUN = (
     "the reference path is the lightest successful run of the same task in that version. "
     "A shortcut that no run found goes unseen, so the figures may flatter."
@@ -48,5 +48,4 @@ def _on_the_file(runs: list[Run], versions: list[Version], reference: Reference)
 
 
 def _some(names: Collection[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(map(repr, sorted(names)[:_NAMED])) + more
+    return some(map(repr, sorted(names)))

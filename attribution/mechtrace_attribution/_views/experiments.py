@@ -1,27 +1,17 @@
-"""A store's experiments and blame verdicts, and each experiment's comparison of its arms."""
+"""A store's experiments and blame verdicts."""
 
 import functools
-import math
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import polars as pl
-
-from mechtrace_attribution import _api
-from mechtrace_attribution._compare.api import Comparison, compare
-from mechtrace_attribution._compare.rows import passes
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Experiment, Verdict
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._views.snapshot import Snapshot
 
 T = TypeVar("T")
-
-OUTCOMES = ("regressed", "gained", "fails in both", "passes in both", "unpaired")
-NO_SWITCH = "none"
-_Z = 1.96
 
 
 class Blame(NamedTuple):
@@ -72,113 +62,3 @@ def _experiment(folder: Path, saved_ns: int) -> Experiment:
 def _blame(folder: Path, saved_ns: int) -> Blame:
     saved = reruns.load_result(folder / reruns.RESULT)
     return Blame(Verdict._from_saved(folder, saved), saved["scope"])
-
-
-@functools.lru_cache(32)
-def _comparison(
-    folder: Path, baseline: str, arms: tuple[str, ...], switches: str | None, seed: int
-) -> Comparison:
-    where = {"arm": list(arms)} | ({} if switches is None else {"switches": [switches]})
-    return compare(_api.open(folder), baseline=baseline, where=where, seed=abs(seed))
-
-
-class Contrast:
-    """An experiment's arms against one of them, under one set of switches."""
-
-    def __init__(
-        self, experiment: Experiment, baseline: str | None, arm: str | None, switches: str | None
-    ) -> None:
-        overall, every = (
-            experiment.overall,
-            experiment.episodes["switches"].unique(maintain_order=True).to_list(),
-        )
-        self.of_tools = "comparisons" in overall
-        # The runs of a memory experiment with no switch have no label to be chosen by.
-        self.variants = [variant or NO_SWITCH for variant in every if variant or self.of_tools]
-        usual = self.variants[0 if self.of_tools else -1] if self.variants else None
-        self.switches = switches if switches in self.variants else usual
-        variant = self.switches if self.switches in every else ""
-        self.left_out = {
-            row["arm"]: row["reason"]
-            for row in overall.get("comparisons", ())
-            if row["switches"] == variant and row["reason"]
-        }
-        self._scored = experiment.episodes.filter(pl.col("score").is_not_null(), switches=variant)
-        listed, scored = experiment.settings["arms"], set(self._scored["arm"])
-        self.left_out = {name: "no eval was scored" for name in listed if name not in scored} | self.left_out
-        self.arms = [name for name in listed if name not in self.left_out]
-        self.baseline = baseline if baseline in self.arms else overall.get("baseline") or listed[1]
-        self.comparison: Comparison | None = None
-        self.problem: MechtraceError | None = None
-        try:
-            arms, seed = tuple(self.arms), experiment.settings["seed"]
-            self.comparison = _comparison(experiment.path, self.baseline, arms, self.switches, seed)
-        except MechtraceError as error:
-            self.problem = error
-        rows = self.comparison.comparisons.to_dicts() if self.comparison else []
-        self.rows: dict[str, dict[str, Any]] = {row["arm"]: row for row in rows if row["pairs"]}
-        others = [name for name in self.arms if name in self.rows]
-        worst = max(
-            others, key=lambda name: self.rows[name]["regressions"] if self.of_tools else 0, default=None
-        )
-        self.arm = arm if arm in others else worst
-
-    def score(self, arm: str) -> tuple[float, tuple[float, float], int]:
-        """The mean over tasks, Wilson's 95% interval (which errs wide for graded scores), and the tasks."""
-        means = self._scored.filter(arm=arm).group_by("task").agg(pl.col("score").mean())["score"]
-        mean, share = math.fsum(means) / len(means), _Z**2 / len(means)
-        middle = (mean + share / 2) / (1 + share)
-        reach = math.sqrt(max(share * mean * (1 - mean), 0) + share**2 / 4) / (1 + share)
-        return mean, (max(middle - reach, 0), min(middle + reach, 1)), len(means)
-
-    def tasks(self) -> pl.DataFrame:
-        """Each task's score in `baseline` and `arm`, with the trial of each that shows its outcome best."""
-        assert self.comparison is not None
-        assert self.arm is not None
-        sides = [
-            self._scored.filter(arm=name)
-            .sort("trial")
-            .group_by("task", maintain_order=True)
-            .agg(
-                pl.col("score").mean(),
-                best=pl.col("run_id").sort_by("score", descending=True, maintain_order=True).first(),
-                worst=pl.col("run_id").sort_by("score", maintain_order=True).first(),
-            )
-            for name in (self.baseline, self.arm)
-        ]
-        both = sides[0].join(
-            sides[1], on="task", how="full", coalesce=True, suffix="_arm", maintain_order="left_right"
-        )
-        row, rose = self.rows[self.arm], pl.col("score_arm") > pl.col("score")
-        tests = (
-            pl.col("task").is_in(row["regressed"]),
-            pl.col("task").is_in(row["gained"]),
-            ~passes("score", self.comparison.pass_at) & pl.col("score_arm").is_not_null(),
-            pl.col("score").is_not_null() & pl.col("score_arm").is_not_null(),
-            pl.lit(True),
-        )
-        outcome = pl.coalesce(
-            pl.when(test).then(pl.lit(name)) for test, name in zip(tests, OUTCOMES, strict=True)
-        )
-        explained = pl.concat(
-            [self.comparison.mechanisms, self.comparison.stages.rename({"stage": "mechanism"})]
-        )
-        return (
-            both.select(
-                "task",
-                before="score",
-                after="score_arm",
-                outcome=outcome.cast(pl.Enum(OUTCOMES)),
-                a=pl.when(rose).then("worst").otherwise("best"),
-                b=pl.when(rose).then("best_arm").otherwise("worst_arm"),
-            )
-            .join(
-                explained.filter(arm=self.arm)
-                .unique("task")
-                .select("task", "mechanism", "evidence", "message"),
-                on="task",
-                how="left",
-                maintain_order="left",
-            )
-            .sort("outcome", maintain_order=True)
-        )

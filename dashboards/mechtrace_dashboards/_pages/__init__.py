@@ -1,1 +1,1 @@
-"""One module for each page, each with a `render(store, query)`."""
+"""A module for each page that `_app` routes to, and the parts that they are made of."""

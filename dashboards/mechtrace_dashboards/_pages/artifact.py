@@ -10,16 +10,15 @@ from mechtrace_attribution._views import artifact as view
 from mechtrace_attribution._views.artifact import LANES, Life, Name
 from mechtrace_attribution._views.findings import board
 from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_dashboards._pages import marking, word_diff
+from mechtrace_attribution._wording import plural
+from mechtrace_dashboards._pages import marking, time_line, word_diff
 from mechtrace_dashboards._pages.figures import (
     UNKNOWN,
     Paging,
-    attributes,
     choices,
     run_link,
     section,
     table,
-    url,
     when_ns,
 )
 from mechtrace_dashboards._parts import (
@@ -30,34 +29,12 @@ from mechtrace_dashboards._parts import (
     finding_url,
     notice,
     payload,
-    plural,
     shortened,
     state_badge,
+    url,
 )
 
 _PATH = "/artifact"
-_SLOTS = 24
-_LANES = {
-    "changes": ("Changes", "\u25c6"),
-    "offers": ("Offers", "\u25cb"),
-    "reads": ("Reads", "\u25cf"),
-    "stale": ("Stale reads", "\u25b2"),
-    "uses": ("Uses", "\u2713"),
-    "misses": ("No hit seen", "\u2205"),
-}
-_EVENTS = {
-    "write": ("written", "memory"),
-    "delete": ("deleted", "warning"),
-    "failed_write": ("write failed", "error"),
-    "retired": ("retired", "warning"),
-    "expired": ("expired", "plain"),
-    "omitted": ("left out of a listing", "plain"),
-    "offer": ("offered", "plain"),
-    "read": ("read", "llm"),
-    "stale_read": ("stale read", "error"),
-    "miss": ("not found", "plain"),
-    "unobserved_read": ("result not seen", "plain"),
-}
 
 
 def prepare(store: Snapshot) -> None:
@@ -79,7 +56,7 @@ def render(store: Snapshot, query: Query) -> View:
             html.Div([badge(name.channel, name.channel), _heading(name.key)], className="title"),
             _about(name, life, totals, query),
             _findings(store, life.findings, query),
-            _time_line(life, totals, query),
+            time_line.render(life, totals, query),
             html.Div(
                 [_versions(store, life, query), _events(store, name, life, totals, query)],
                 className="abreast",
@@ -148,75 +125,6 @@ def _findings(store: Snapshot, findings: pl.Series, query: Query) -> View:
         for one in filter(None, map(board(store).finding, findings[paging.part]))
     ]
     return section("Findings", *rows, paging.footer("findings"), name="findings") if rows else None
-
-
-def _time_line(life: Life, totals: dict[str, int], query: Query) -> View:
-    start, end = life.events["ns"][-1], life.events["ns"][0]
-    width = (end - start) // _SLOTS + 1
-    lanes = [_lane("Versions", _bands(life, start, width * _SLOTS, query))]
-    folded = False
-    for lane, (title, _) in _LANES.items():
-        if totals[lane] or lane in ("changes", "reads"):
-            marks = life.marks(lane, start, width)
-            folded |= len(marks) < totals[lane]
-            lanes.append(_lane(title, [_mark(lane, mark, query) for mark in marks.iter_rows(named=True)]))
-    axis = html.Div([html.Small(f"{when_ns(ns)} UTC") for ns in (start, end)], className="life-axis")
-    about = "Events that are close in time share a mark, which counts them." if folded else None
-    return section("Time line", html.Div([*lanes, axis], className="life"), about=about)
-
-
-def _lane(title: str, marks: list[View]) -> View:
-    return html.Div([html.Small(title), html.Div(marks, className="life-track")], className="life-lane")
-
-
-def _bands(life: Life, start: int, length: int, query: Query) -> list[View]:
-    """Versions that begin in one slot share a band, which runs until the last of them ends."""
-    bands = (
-        life.versions.group_by(
-            slot=((pl.col("since_ns") - start) * 1.0 / length * _SLOTS).floor().clip(0, _SLOTS - 1)
-        )
-        .agg(
-            first=pl.col("number").min(),
-            last=pl.col("number").max(),
-            end=((pl.col("until_ns").fill_null(start + length).max() - start) / length * _SLOTS),
-        )
-        .sort("slot")
-        .with_columns(end=pl.min_horizontal("end", pl.col("slot").shift(-1), _SLOTS))
-    )
-    return [
-        html.A(
-            f"v{last}" if first == last else f"v{first}+",
-            title=f"Version {last}" if first == last else f"Versions {first:,} to {last:,}",
-            href=url(_PATH, query, at="versions", versions=len(life.versions) - last),
-            className="life-band",
-            style=_placed(slot, max(end - slot, 1)),
-        )
-        for slot, first, last, end in bands.iter_rows()
-    ]
-
-
-def _mark(lane: str, mark: dict[str, Any], query: Query) -> View:
-    (title, sign), count = _LANES[lane], mark["count"]
-    what = _EVENTS[mark["kind"]][0].capitalize() if count == 1 and lane != "uses" else f"{title}: {count:,}"
-    label = f"{what}, {'at' if count == 1 else 'up to'} {when_ns(mark['ns'])} UTC"
-    tone = lane
-    if lane == "uses" and mark["misled"]:
-        sign, tone = "!", "misled"
-        label += f"; {mark['misled']:,} in a run that used an old value"
-    ended = lane == "changes" and count == 1 and mark["kind"] != "write"
-    short = "" if count == 1 else str(count) if count < 1000 else f"{count // 1000}k"
-    return html.A(
-        ("\u2715" if ended else sign) + short,
-        href=url(_PATH, query, at="events", show=lane, version=None, events=mark["newer"]),
-        title=label,
-        className=f"life-mark life-{tone}",
-        style=_placed(mark["slot"], 1),
-        **attributes({"aria-label": label}),
-    )
-
-
-def _placed(slot: float, slots: float) -> dict[str, str]:
-    return {"left": f"{100 * slot / _SLOTS:.2f}%", "width": f"{100 * slots / _SLOTS:.2f}%"}
 
 
 def _versions(store: Snapshot, life: Life, query: Query) -> View:
@@ -288,7 +196,7 @@ def _events(store: Snapshot, name: Name, life: Life, totals: dict[str, int], que
     shown = view.with_details(store, events[paging.part]).join(
         life.versions.select("version", "number"), on="version", how="left", maintain_order="left"
     )
-    titles = {"": "All"} | {one: title for one, (title, _) in _LANES.items() if totals[one]}
+    titles = {"": "All"} | {one: title for one, (title, _) in time_line.LANE_NAMES.items() if totals[one]}
     links = {
         title: url(_PATH, query, at="events", show=one, version=None, events=None)
         for one, title in titles.items()
@@ -311,7 +219,7 @@ def _event(name: Name, row: dict[str, Any]) -> list[View]:
         badge("failed", "error") if row["run_failed"] else None,
         badge(f"scope {row['run_scope'][:30]}") if row["run_scope"] not in (None, name.scope) else None,
     ]
-    event = [badge(*_EVENTS[row["kind"]]), html.Small(", ".join(filter(None, what)))]
+    event = [badge(*time_line.EVENT_NAMES[row["kind"]]), html.Small(", ".join(filter(None, what)))]
     if row["misled_run"] is not None:
         event.append(html.Div(badge("run used an old value", "error")))
     return [html.Small(when_ns(row["ns"])), event, run]

@@ -17,9 +17,8 @@ from mechtrace_dashboards._pages.figures import (
     run_link,
     section,
     table,
-    url,
 )
-from mechtrace_dashboards._parts import Query, View, badge, facts, finding_url, when
+from mechtrace_dashboards._parts import Query, View, badge, facts, finding_url, url, when
 
 _PATH = "/blame"
 _KEYS_SHOWN = 8

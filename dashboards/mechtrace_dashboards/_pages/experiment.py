@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import polars as pl
 from dash import html
 
 from mechtrace_attribution import Experiment
+from mechtrace_attribution._experiments.episodes import UNFINISHED
 from mechtrace_attribution._views import experiments as view
-from mechtrace_attribution._views.experiments import OUTCOMES, Contrast
+from mechtrace_attribution._views.contrast import NO_SWITCH, OUTCOMES, Contrast
 from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural
+from mechtrace_dashboards._pages import families
 from mechtrace_dashboards._pages.figures import (
     Paging,
-    attributes,
     choices,
     estimate,
     figure,
@@ -19,9 +20,8 @@ from mechtrace_dashboards._pages.figures import (
     remarks,
     section,
     table,
-    url,
 )
-from mechtrace_dashboards._parts import Query, View, badge, facts, notice, plural, sentence, when
+from mechtrace_dashboards._parts import Query, View, badge, capital, facts, notice, sentence, url, when
 
 _PATH = "/experiment"
 _TWO_MEASURES = (
@@ -29,12 +29,6 @@ _TWO_MEASURES = (
     "that changed, and its p is corrected for the number of arms. So an interval can exclude zero while the "
     "test is unclear."
 )
-_VERDICTS = {
-    "supported": ("\u25cf", "good"),
-    "unsupported": ("\u25b2", "warning"),
-    "no_gain": ("\u25cb", "plain"),
-    "harmful": ("\u2715", "error"),
-}
 _TONES = {"better": "good", "gained": "good", "worse": "error", "regressed": "error"}
 
 
@@ -47,10 +41,7 @@ def render(store: Snapshot, query: Query) -> View:
         "Began": began and f"{when(began)} UTC",
         "Trials": one.settings["trials"],
         "Episodes": f"{len(one.episodes):,}",
-        **{
-            name.capitalize().replace("_", " "): overall[name] or None
-            for name in ("crashed", "timed_out", "skipped")
-        },
+        **{name.capitalize().replace("_", " "): overall[name] or None for name in UNFINISHED},
         **{
             name.capitalize(): figure(overall[name])
             for name in ("delta", "noise", "pathway", "mech")
@@ -63,34 +54,23 @@ def render(store: Snapshot, query: Query) -> View:
         notes.append(f"{len(one.findings) - 5:,} more families took another channel; the table marks them.")
     title = [
         html.H1(f"Experiment on {one.settings['suite']}"),
-        verdict_badge(overall["verdict"]) if judged else None,
+        families.verdict_badge(overall["verdict"]) if judged else None,
     ]
     return html.Div(
         [
             html.A("All experiments", href="/experiments", className="back"),
             html.Div(title, className="title"),
-            html.P(_capital(overall["reason"]) + ".", className="lead") if judged else None,
+            html.P(capital(overall["reason"]) + ".", className="lead") if judged else None,
             facts(about),
             remarks(notes),
             _arms(contrast, query, one.notes),
-            html.Div([_plot(one.families), _families(one, query)], className="plotted") if judged else None,
+            families.render(one, query) if judged else None,
             _calls(one, contrast),
             _tool_ablation(one) if contrast.of_tools else _ablation(one),
             _tasks(contrast, query),
         ],
         className="column broad",
     )
-
-
-def verdict_badge(verdict: str | None) -> View:
-    if verdict is None:
-        return badge("no verdict")
-    sign, tone = _VERDICTS[verdict]
-    return badge(f"{sign} {verdict.replace('_', ' ')}", tone)
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _arms(contrast: Contrast, query: Query, said: list[str]) -> View:
@@ -162,85 +142,6 @@ def _unbroken(parts: View) -> View:
     return html.Span(parts, className="unbroken")
 
 
-def _plot(families: pl.DataFrame) -> View:
-    placed = families.drop_nulls(["delta", "pathway"])
-    spots: dict[tuple[float, float], list[dict[str, Any]]] = {}
-    for family in placed.iter_rows(named=True):
-        spots.setdefault((round(family["pathway"] * 10) / 10, round(family["delta"] * 10) / 10), []).append(
-            family
-        )
-    low = -1 if any(delta < 0 for _, delta in spots) else 0
-    ticks = [
-        html.Small(
-            f"{y:+g}" if y else "0", className="plot-y", style={"bottom": f"{100 * (y - low) / (1 - low)}%"}
-        )
-        for y in (-1, -0.5, 0, 0.5, 1)
-        if y >= low
-    ] + [html.Small(f"{x:g}", className="plot-x", style={"left": f"{100 * x}%"}) for x in (0, 0.5, 1)]
-    area = html.Div([*ticks, *(_spot(group, low) for group in spots.values())], className="plot-area")
-    missing = len(families) - len(placed)
-    notes = [
-        "A gain counts only on the right, where the trace shows the path.",
-        "Families that lie close share a mark.",
-    ]
-    notes += [f"Not drawn, for want of a delta or a pathway: {missing:,} of {len(families):,}."] * bool(
-        missing
-    )
-    axes = [
-        html.Small("delta", className="plot-y-name"),
-        area,
-        html.Small("pathway", className="plot-x-name"),
-    ]
-    return section("Delta against pathway", html.Div(axes, className="plot"), remarks(notes))
-
-
-def _spot(families: list[dict[str, Any]], low: int) -> View:
-    pathway, delta = (
-        sum(family[name] for family in families) / len(families) for name in ("pathway", "delta")
-    )
-    verdicts = [family["verdict"] for family in families]
-    marks = [
-        html.Span([sign, html.Sub(count) if count > 1 else None], className=tone)
-        for verdict, (sign, tone) in _VERDICTS.items()
-        if (count := verdicts.count(verdict))
-    ]
-    names = ", ".join(family["name"] for family in families[:10]) + f" and {len(families) - 10:,} more" * (
-        len(families) > 10
-    )
-    label = f"{names}: delta {delta:+.2f}, pathway {pathway:.2f}"
-    style = {"left": f"{100 * pathway:.1f}%", "bottom": f"{100 * (delta - low) / (1 - low):.1f}%"}
-    return html.Span(
-        marks,
-        className="plot-spot",
-        style=style,
-        title=label,
-        role="img",
-        **attributes({"aria-label": label}),
-    )
-
-
-def _families(one: Experiment, query: Query) -> View:
-    families, about = one.families, "With every switch on" if len(one.ablation) else None
-    paging, rows = Paging(_PATH, query, "families", len(families), 30), []
-    for family in families[paging.part].iter_rows(named=True):
-        flags = [badge(f"took {family['wrong_channel']}", "warning")] if family["wrong_channel"] else []
-        flags += [badge(f"{arm} leaked", "error") for arm in family["leaked"]]
-        why = None if family["verdict"] == "supported" else html.Small(_capital(family["reason"]))
-        rows.append(
-            [
-                [
-                    html.Div(family["name"]),
-                    html.Small(f"{family['capability']}, by {family['channel']}", className="unbroken"),
-                ],
-                [html.Div([verdict_badge(family["verdict"]), *flags]), why],
-                figure(family["delta"], "+.2f"),
-                *(figure(family[name]) for name in ("noise", "pathway", "mech")),
-            ]
-        )
-    listed = table(["Family", "Verdict", "Delta#", "Noise#", "Pathway#", "Mech#"], rows)
-    return section("Families", listed, paging.footer("families"), name="families", about=about)
-
-
 def _calls(one: Experiment, contrast: Contrast) -> View:
     names = {
         "calls": "Calls",
@@ -252,7 +153,7 @@ def _calls(one: Experiment, contrast: Contrast) -> View:
     rows = [
         [html.B(row["arm"]), *(figure(row[name], ",") for name in names)]
         for row in one.overall.get("comparisons", ())
-        if (row["switches"] or view.NO_SWITCH) == contrast.switches and row["calls"] is not None
+        if (row["switches"] or NO_SWITCH) == contrast.switches and row["calls"] is not None
     ]
     return (
         section("Tool calls", table(["Arm", *(f"{name}#" for name in names.values())], rows))
@@ -309,7 +210,7 @@ def _tasks(contrast: Contrast, query: Query) -> View:
     tasks, chosen = contrast.tasks(), query.get("show", "")
     counts = dict(tasks["outcome"].value_counts().iter_rows())
     titles = {"": f"All {len(tasks):,}"} | {
-        name: f"{_capital(name)} {counts.get(name, 0):,}"
+        name: f"{capital(name)} {counts.get(name, 0):,}"
         for name in OUTCOMES
         if name in counts or name in _TONES
     }

@@ -7,9 +7,10 @@ from dash import html
 from mechtrace_attribution import MechtraceError
 from mechtrace_attribution._views import experiments as view
 from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_dashboards._pages import blame, experiment
-from mechtrace_dashboards._pages.figures import Paging, figure, run_link, section, table, url
-from mechtrace_dashboards._parts import Query, View, badge, plural, sentence, when
+from mechtrace_attribution._wording import plural, some
+from mechtrace_dashboards._pages import blame, families
+from mechtrace_dashboards._pages.figures import Paging, figure, run_link, section, table
+from mechtrace_dashboards._parts import Query, View, badge, sentence, url, when
 
 FOLLOWS = True
 
@@ -84,7 +85,7 @@ def _experiment(store: Snapshot, name: str) -> list[View]:
         ]
     supported = one.families["verdict"].to_list().count("supported")
     result = [
-        experiment.verdict_badge(one.overall["verdict"]),
+        families.verdict_badge(one.overall["verdict"]),
         html.Small(f"{supported:,} of {len(one.families):,} families supported"),
     ]
     return [*row, result, figure(one.overall["delta"], "+.2f"), figure(one.overall["pathway"])]
@@ -92,14 +93,13 @@ def _experiment(store: Snapshot, name: str) -> list[View]:
 
 def _verdict(store: Snapshot, name: str) -> list[View]:
     verdict = view.blame(store, name).verdict
-    found = ", ".join(f"{one.channel} {one.key[:60]}" for one in verdict.culprits[:3])
-    more = f" and {len(verdict.culprits) - 3:,} more" * (len(verdict.culprits) > 3)
+    found = some(f"{one.channel} {one.key[:60]}" for one in verdict.culprits)
     run = run_link(verdict.blamed_run) if verdict.blamed_run else "a function"
     return [
         _link("/blame", name),
         verdict.question,
         run,
         blame.outcome_badge(verdict),
-        found + more,
+        found,
         f"{verdict.reruns:,}",
     ]

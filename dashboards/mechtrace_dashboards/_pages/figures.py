@@ -3,19 +3,12 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlencode
 
 from dash import html
 
-from mechtrace_dashboards._parts import Query, View, run_url, when
+from mechtrace_dashboards._parts import Query, View, run_url, url, when
 
 UNKNOWN = "n/a"
-
-
-def url(path: str, query: Query | None = None, *, at: str = "", **changes: object) -> str:
-    """`at` names the section that the page opens at."""
-    pairs = {**(query or {}), "at": at, **changes}
-    return f"{path}?{urlencode({name: value for name, value in pairs.items() if value not in (None, '')})}"
 
 
 def section(title: str, *body: View, name: str = "", about: View = None) -> View:

@@ -62,7 +62,7 @@ def heading(finding: dict[str, Any], shown: Evidence, level: Any) -> list[View]:
     if finding["channel"] == "tool":
         key = html.A(key, href="/tools")
     elif shown.owner is not None:
-        key = html.A(key, href=url("/artifact", **place | {"scope": shown.owner}))
+        key = html.A(key, href=url("/artifact", place, scope=shown.owner))
     total = len(finding["run_ids"])
     counted, tally = "Failed runs", f"{finding['failed_runs']:,} of {total:,}"
     if shown.unscored >= total:
@@ -159,7 +159,7 @@ def _carrier(finding: dict[str, Any], shown: Evidence, run: dict[str, Any]) -> t
         read = html.A(named, href=run_url(run["run_id"], first["span_id"]))
         verdict = html.A("Confirmed by reruns", href=url("/blame", id=first["blame"]))
         place = {name: first[name] for name in ("scope", "channel", "source", "key")}
-        life = html.A("The culprit's history", href=url("/artifact", **place))
+        life = html.A("The culprit's history", href=url("/artifact", place))
         return [role, read, f" and {rest:,} more" if rest else None], first["content"], [verdict, " · ", life]
     read = html.A(f"by {span['name'][:40]}", href=run_url(run["run_id"], span["span_id"]))
     sure: View = f"{finding['evidence'].capitalize()}. No rerun has confirmed it."

@@ -1,31 +1,23 @@
 """Every finding: filter, search, and decide in bulk."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from dash import Dash, dcc, html
 
 from mechtrace_attribution._views import findings as data
 from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import triage
-from mechtrace_dashboards._parts import (
-    Query,
-    View,
-    badge,
-    finding_url,
-    notice,
-    plural,
-    state_badge,
-    url,
-)
+from mechtrace_dashboards._pages.routes import Current
+from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice, state_badge, url
 
 _PAGE = 25
 _VALUES_SHOWN = {"scope": 8, "channel": 8}
 _STATES = ("regressed", "resolved", "ignored", "mended")
 
 
-def register(app: Dash, current: Callable[[], Snapshot]) -> None:
+def register(app: Dash, current: Current) -> None:
     triage.add_route(app, current)
 
 
@@ -115,7 +107,7 @@ def _row(finding: dict[str, Any]) -> View:
 
 def _search(filters: Query, total: int) -> View:
     def without(name: str) -> str:
-        return url("/findings", **{other: value for other, value in filters.items() if other != name})
+        return url("/findings", filters | {name: ""})
 
     chips = [
         html.A(f"{name}: {value}", href=without(name), className="chip", title="Remove this filter")
@@ -153,7 +145,7 @@ def _facet(name: str, value: str, count: int, filters: Query) -> View:
         target[name] = value
     marks: dict[str, Any] = {"aria-current": "true"} if chosen else {}
     return html.A(
-        [html.Span(value), html.Small(f"{count:,}")], href=url("/findings", **target), title=value, **marks
+        [html.Span(value), html.Small(f"{count:,}")], href=url("/findings", target), title=value, **marks
     )
 
 
@@ -163,8 +155,8 @@ def _pager(filters: Query, page: int, last: int, total: int) -> View:
     return html.Div(
         [
             html.Small(f"{(page - 1) * _PAGE + 1:,} to {min(page * _PAGE, total):,} of {total:,}"),
-            html.A("Previous", href=url("/findings", **filters, page=str(page - 1))) if page > 1 else None,
-            html.A("Next", href=url("/findings", **filters, page=str(page + 1))) if page < last else None,
+            html.A("Previous", href=url("/findings", filters, page=page - 1)) if page > 1 else None,
+            html.A("Next", href=url("/findings", filters, page=page + 1)) if page < last else None,
         ],
         className="pager",
     )

@@ -8,17 +8,8 @@ from dash import html
 from mechtrace_attribution._views import artifact
 from mechtrace_attribution._views import memory as view
 from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_dashboards._pages.figures import (
-    Paging,
-    attributes,
-    choices,
-    run_link,
-    section,
-    table,
-    url,
-    when_ns,
-)
-from mechtrace_dashboards._parts import Query, View, badge, facts, notice
+from mechtrace_dashboards._pages.figures import Paging, attributes, choices, run_link, section, table, when_ns
+from mechtrace_dashboards._parts import Query, View, badge, facts, notice, url
 
 _PATH = "/memory"
 _EXCERPT, _SCOPES_SHOWN = 300, 10

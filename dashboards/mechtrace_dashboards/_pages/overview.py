@@ -1,32 +1,25 @@
 """The first page: scores, the funnel, the latest failed runs, and problems grouped by cause."""
 
-from typing import Any
-
 import polars as pl
 from dash import html
 
-from mechtrace_attribution._views import evidence, overview
 from mechtrace_attribution._views import findings as data
+from mechtrace_attribution._views import overview
 from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_dashboards._pages import findings, summary
+from mechtrace_attribution._wording import plural
+from mechtrace_dashboards._pages import failures, findings, summary
 from mechtrace_dashboards._parts import (
     Query,
     View,
     advice,
     finding_title,
-    finding_url,
     notice,
-    plural,
-    run_url,
-    shortened,
-    state_badge,
     url,
 )
 
 FOLLOWS = True
 
 _SHOWN = 3
-_FAILED_SHOWN = 5
 _WAYS_IN = {
     "Import an agent's logs": "mechtrace import ~/.claude/projects   # or Hermes, Codex, OTLP files",
     "Trace your own agent": 'import mechtrace as mt\nmt.init()\n\nwith mt.run(scope="alice"):\n    ...',
@@ -36,7 +29,7 @@ _WAYS_IN = {
 
 
 def prepare(store: Snapshot) -> None:
-    data.board(store), overview.funnel(store), overview.trend(store), _failed_runs(store)
+    data.board(store), overview.funnel(store), overview.trend(store), failures.render(store)
 
 
 def render(store: Snapshot, query: Query) -> View:
@@ -72,7 +65,7 @@ def render(store: Snapshot, query: Query) -> View:
                             html.Details([hinted, *hints], className="folded") if hints else None,
                         ]
                     ),
-                    _failed_runs(store),
+                    failures.render(store),
                 ],
                 className="sides",
             ),
@@ -117,80 +110,3 @@ def _card(group: data.Group) -> View:
         ],
         className="card",
     )
-
-
-def _failures(store: Snapshot) -> list[tuple[dict[str, Any], dict[str, Any] | None]]:
-    """The latest failed runs, each with the finding that best explains it."""
-
-    def explain() -> list[tuple[dict[str, Any], dict[str, Any] | None]]:
-        found = data.board(store).audit.findings.filter(
-            pl.col("failed_runs") > 0, pl.col("severity") != "hint"
-        )
-        found = found.sort(
-            pl.col("evidence") != "confirmed",
-            "severity",
-            pl.col("version_id").is_null(),
-            pl.col("evidence") != "observed",
-            maintain_order=True,
-        )
-        return [
-            (
-                run,
-                next(
-                    found.filter(pl.col("run_ids").list.contains(run["run_id"])).iter_rows(named=True), None
-                ),
-            )
-            for run in overview.failed_runs(store, _FAILED_SHOWN).iter_rows(named=True)
-        ]
-
-    return store.once("failures", explain)
-
-
-def _failed_runs(store: Snapshot) -> View:
-    failures = _failures(store)
-    if not failures:
-        none = (
-            "No run is known to have failed. Give runs a score, and problems are ranked by those they touch."
-        )
-        return html.Div([html.H2("Failed runs"), notice(none), html.A("Browse the runs", href="/runs")])
-    total = failures[0][0]["total"]
-    everyone = html.A(f"All {total:,}", href=url("/runs", status="failed"), className="aside-link")
-    return html.Div(
-        [
-            html.Div([html.H2("Latest failed runs"), everyone], className="title"),
-            html.Section([_failure(store, *pair) for pair in failures], className="card failures"),
-        ]
-    )
-
-
-def _failure(store: Snapshot, run: dict[str, Any], finding: dict[str, Any] | None) -> View:
-    # Triage changes within a snapshot, so the finding is looked up again.
-    finding = finding and data.board(store).finding(finding["id"])
-    why = _why(store, run["run_id"], finding) if finding else [html.Small("No finding touches it.")]
-    return html.Div(
-        [
-            html.Small([html.Bdi(run["scope"]), f" · {run['start_time']:%Y-%m-%d %H:%M} UTC"]),
-            html.A(run["input"] or run["name"], href=run_url(run["run_id"]), className="asked"),
-            html.Span(run["output"], className="answered") if run["output"] else None,
-            *why,
-        ],
-        className="failure",
-    )
-
-
-def _why(store: Snapshot, run_id: str, finding: dict[str, Any]) -> list[View]:
-    confirmed = finding["evidence"] == "confirmed"
-    item = shortened(finding["key"] or finding["channel"], 60)
-    named = f"{'Confirmed' if confirmed else 'Suspect'}: {item}, {finding['kind'].replace('_', ' ')}"
-    link = html.A(named, href=finding_url(finding["id"], run_id), title=finding["message"])
-    culprits = [
-        html.A(
-            f"Culprit: {one['channel']} {shortened(one['key'], 60)}",
-            href=run_url(run_id, one["span_id"]),
-            className="why",
-            title=one["content"],
-        )
-        for one in (evidence.culprits(store, finding["id"]) if confirmed else [])
-        if one["run_id"] == run_id and (one["channel"], one["key"]) != (finding["channel"], finding["key"])
-    ]
-    return [html.Div([link, " ", state_badge(finding)], className="why"), *culprits]

@@ -9,9 +9,10 @@ from dash import html
 from mechtrace_attribution._views import pair as view
 from mechtrace_attribution._views.pair import Pair, Row, Step
 from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural, some
 from mechtrace_dashboards._pages import marking, word_diff
-from mechtrace_dashboards._pages.figures import Paging, attributes, figure, run_link, url
-from mechtrace_dashboards._parts import Query, View, badge, facts, notice, plural, run_url
+from mechtrace_dashboards._pages.figures import Paging, attributes, figure, run_link
+from mechtrace_dashboards._parts import Query, View, badge, facts, notice, run_url, url
 
 _PATH = "/pair"
 _SHOWN, _LEAD, _DEEPEST = 60, 6, 12
@@ -146,8 +147,6 @@ def _side(step: Step | None, run_id: str, place: int, label: View, texts: list[V
         html.Small(None if step.kind == "llm" else step.preview, className="pair-preview"),
         label,
     ]
-    keys = ", ".join(step.withheld[:10]) + f" and {len(step.withheld) - 10:,} more" * (
-        len(step.withheld) > 10
-    )
+    keys = some(step.withheld, 10)
     withheld = html.Div([badge("withheld", "warning"), html.Small(f" {keys}")]) if keys else None
     return html.Div([html.Div(line, className="pair-line"), *texts, withheld])

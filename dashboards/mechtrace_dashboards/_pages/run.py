@@ -2,7 +2,6 @@
 
 import json
 from typing import Any
-from urllib.parse import urlencode
 
 import polars as pl
 from dash import Dash, Input, Output, dcc, html
@@ -11,19 +10,11 @@ from flask import Response
 from mechtrace_attribution import MechtraceError, SpanDetail, Verdict
 from mechtrace_attribution._views import run as view
 from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import run_markdown, span_pane, span_payloads
+from mechtrace_dashboards._pages.figures import figure
 from mechtrace_dashboards._pages.routes import Current, add_route, hand_to_script, text
-from mechtrace_dashboards._parts import (
-    Query,
-    View,
-    badge,
-    duration,
-    facts,
-    notice,
-    plural,
-    sentence,
-    when,
-)
+from mechtrace_dashboards._parts import Query, View, badge, duration, facts, notice, sentence, url, when
 
 _COLUMNS = (
     *("span_id", "name", "kind", "depth", "descendants", "failed", "orphan", "unobservable", "culprit"),
@@ -88,18 +79,14 @@ def _origin(store: Snapshot, holder: Snapshot) -> View:
     if holder is store:
         return None
     kind = "blame" if holder.path.parent.name == "blame" else "experiment"
-    return html.A(f"A rerun of {kind} {holder.path.name}", href=_url(f"/{kind}", id=holder.path.name))
+    return html.A(f"A rerun of {kind} {holder.path.name}", href=url(f"/{kind}", id=holder.path.name))
 
 
 def _links(run: dict[str, Any] | None) -> View:
     if run is None:
         return None
-    memory = html.A("Memory at this run", href=_url("/memory", scope=run["scope"], run=run["run_id"]))
+    memory = html.A("Memory at this run", href=url("/memory", scope=run["scope"], run=run["run_id"]))
     return html.Div([memory, html.Button("Copy as Markdown", id="copy-run")], className="run-actions")
-
-
-def _url(path: str, **query: str) -> str:
-    return f"{path}?{urlencode(query)}"
 
 
 def _about(store: Snapshot, run: dict[str, Any]) -> View:
@@ -110,16 +97,14 @@ def _about(store: Snapshot, run: dict[str, Any]) -> View:
         "Output": run["output"],
         "Labels": ", ".join(f"{name}={value}" for name, value in labels.items()),
     }
-    scope = html.A(run["scope"], href=_url("/runs", scope=run["scope"]), title="The runs of this scope")
+    scope = html.A(run["scope"], href=url("/runs", scope=run["scope"]), title="The runs of this scope")
     return facts(
         {
             "Scope": run["scope"] if store.path.parent.name in ("blame", "experiments") else scope,
             "Started": f"{when(run['start_time'])} UTC",
             "Took": duration(run["duration_ms"]),
             "Score": None if run["score"] is None else f"{run['score']:g}",
-            "Pathway": html.Span(
-                "n/a" if pathway.score is None else f"{pathway.score:g}", title=pathway.explanation
-            ),
+            "Pathway": html.Span(figure(pathway.score, "g"), title=pathway.explanation),
             **{
                 name: html.Span(value[:_TEXT_SHOWN], title=value[:_TEXT_SHOWN])
                 for name, value in texts.items()
@@ -133,7 +118,7 @@ def _verdict(verdict: Verdict) -> View:
     confirmed = verdict.outcome == "confirmed"
     tone = "plain" if not confirmed else "error" if verdict.question == "blame" else "good"
     link: View = verdict.path and html.A(
-        f"See the {plural(verdict.reruns, 'rerun')}", href=_url("/blame", id=verdict.path.name)
+        f"See the {plural(verdict.reruns, 'rerun')}", href=url("/blame", id=verdict.path.name)
     )
     outcome = badge(f"{verdict.question}: {verdict.outcome.replace('_', ' ')}", tone)
     return html.P([outcome, html.Span(verdict.explanation), link], className=f"run-verdict {tone}")

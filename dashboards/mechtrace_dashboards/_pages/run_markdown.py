@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Verdict
-from mechtrace_dashboards._parts import duration, plural, when
+from mechtrace_attribution._wording import plural
+from mechtrace_dashboards._parts import duration, when
 
 _SPANS_LISTED = 300
 _FINDINGS_LISTED = 50

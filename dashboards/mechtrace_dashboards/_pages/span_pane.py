@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlencode
 
 import polars as pl
 from dash import html
@@ -12,6 +11,7 @@ from mechtrace_attribution import SpanDetail
 from mechtrace_attribution._views import run as view
 from mechtrace_attribution._views.findings import board
 from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import span_payloads
 from mechtrace_dashboards._parts import (
     View,
@@ -22,10 +22,10 @@ from mechtrace_dashboards._parts import (
     in_run,
     notice,
     payload,
-    plural,
     run_url,
     severity_badge,
     state_badge,
+    url,
     when,
 )
 
@@ -136,16 +136,16 @@ def _origin(read: dict[str, Any], span: dict[str, Any]) -> View:
         place = "in this run" if read["write_run_id"] == span["run_id"] else f"in run {read['write_run_id']}"
     owner = "" if read["version_scope"] == read["scope"] else f", in scope {read['version_scope']}"
     gap = _gap(read["start_time"] - read["write_time"])
-    url = run_url(read["write_run_id"], read["write_span_id"])
-    return html.A(f"Written {gap} {place}{owner}", href=url, className="origin")
+    href = run_url(read["write_run_id"], read["write_span_id"])
+    return html.A(f"Written {gap} {place}{owner}", href=href, className="origin")
 
 
 def _ending(read: dict[str, Any]) -> View:
     if read["ended_by"] is None:
         return None
     place = in_run(read["ended_run_id"])
-    url = run_url(read["ended_run_id"], read["ended_span_id"])
-    return html.A(f"Then {read['ended_by']} {place}", href=url, className="ending")
+    href = run_url(read["ended_run_id"], read["ended_span_id"])
+    return html.A(f"Then {read['ended_by']} {place}", href=href, className="ending")
 
 
 def _use(read: dict[str, Any]) -> View:
@@ -196,11 +196,10 @@ def _fate(write: dict[str, Any], readers: pl.DataFrame) -> View:
 
 def _item(row: dict[str, Any], *lineage: View, faults: Sequence[str] = (), rank: bool = False) -> View:
     place = {name: row[name] for name in ("channel", "source", "key")}
-    place |= {"run": row["run_id"]} if row["run_id"] else {}
-    url = "/artifact?" + urlencode({"scope": row.get("version_scope") or row["scope"], **place})
+    life = url("/artifact", place, scope=row.get("version_scope") or row["scope"], run=row["run_id"])
     title = [
         html.Small(f"#{row['item']}", title="Its place in the result") if rank and row["item"] else None,
-        html.A(html.Code(row["key"]), href=url, title="Its life across runs") if row["key"] else None,
+        html.A(html.Code(row["key"]), href=life, title="Its life across runs") if row["key"] else None,
         *(badge(kind.replace("_", " "), "error") for kind in faults),
     ]
     return html.Div(

@@ -3,12 +3,12 @@
 import json
 import re
 from typing import Any
-from urllib.parse import urlencode
 
 from dash import html
 
 from mechtrace_attribution import MechtraceError, SpanDetail
-from mechtrace_dashboards._parts import View, notice, payload, plural
+from mechtrace_attribution._wording import plural
+from mechtrace_dashboards._parts import View, notice, payload, url
 
 _MESSAGES_SHOWN = 40
 _FLAT = re.compile(r"llm\.(input|output)_messages\.(\d{1,9})\.message\.(.+)")
@@ -30,9 +30,9 @@ def section(detail: SpanDetail, part: str) -> View:
 
 def raw_link(detail: SpanDetail, part: str) -> View:
     span = detail.span
-    query = {"id": span["run_id"] or "", "trace": span["trace_id"], "span": span["span_id"], "part": part}
+    query = {"id": span["run_id"], "trace": span["trace_id"], "span": span["span_id"], "part": part}
     title = "Open it whole, as it was recorded"
-    return html.A("raw", href=f"/_span.txt?{urlencode(query)}", target="_blank", title=title, className="raw")
+    return html.A("raw", href=url("/_span.txt", query), target="_blank", title=title, className="raw")
 
 
 def whole(detail: SpanDetail, part: str) -> str:

@@ -8,17 +8,9 @@ from dash import html
 from mechtrace_attribution import Drift
 from mechtrace_attribution._views import tools as view
 from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_dashboards._pages.figures import (
-    Paging,
-    choices,
-    figure,
-    remarks,
-    run_link,
-    section,
-    table,
-    url,
-)
-from mechtrace_dashboards._parts import Query, View, badge, facts, notice, plural, sentence, when
+from mechtrace_attribution._wording import plural, some
+from mechtrace_dashboards._pages.figures import Paging, choices, figure, remarks, run_link, section, table
+from mechtrace_dashboards._parts import Query, View, badge, facts, notice, sentence, url, when
 
 _PATH = "/tools"
 _SECTIONS = {"versions": "Success", "skills": "Skill health", "paths": "Path efficiency"}
@@ -87,7 +79,7 @@ def _some(names: list[str], shown: int = 3) -> View:
         return ", ".join(names)
     return html.Details(
         [
-            html.Summary(f"{', '.join(names[:shown])} and {len(names) - shown:,} more"),
+            html.Summary(some(names, shown)),
             ", ".join(names[shown:]),
         ]
     )

@@ -1,6 +1,5 @@
 """The buttons that resolve, ignore, reopen and annotate findings, and the request that they send."""
 
-from collections.abc import Callable
 from typing import Any
 
 import flask
@@ -10,7 +9,7 @@ from dash import Dash, html
 from mechtrace_attribution import MechtraceError
 from mechtrace_attribution._triage import MAX_NOTE
 from mechtrace_attribution._views import findings as data
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_dashboards._pages.routes import Current
 from mechtrace_dashboards._parts import View, sentence
 
 ACTIONS = {"resolved": "Resolve", "ignored": "Ignore", "open": "Reopen"}
@@ -32,7 +31,7 @@ def controls(states: list[str], note: str | None = None, *, disabled: bool = Fal
     ]
 
 
-def add_route(app: Dash, current: Callable[[], Snapshot]) -> None:
+def add_route(app: Dash, current: Current) -> None:
     def decide() -> dict[str, Any]:
         asked = flask.request.get_json()
         try:

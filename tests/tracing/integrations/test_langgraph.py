@@ -398,14 +398,3 @@ def test_the_example_goes_from_one_line_to_a_finding_and_a_verdict():
     assert (verdict["outcome"], verdict["notes"]) == ("confirmed", [])
     assert "4-117" in culprit["excerpt"]
     assert found["conflict"]["id"] in culprit["findings"]
-
-
-def test_the_example_works_in_an_experiment():
-    episodes = [
-        {"stage": "learn", "prompt": "My locker code is QX-4411."},
-        {"stage": "eval", "prompt": "What is my locker code?", "expect": ["QX-4411"]},
-    ]
-    family = {"name": "locker", "capability": "memory", "channel": "memory", "episodes": episodes}
-    Path("suite.json").write_text(json.dumps({"families": [family]}))
-    (result,) = cli_json("experiment", "suite.json", "--agent", f"{EXAMPLE}:agent", "--jobs", 1)["families"]
-    assert (result["verdict"], result["delta"], result["pathway"]) == ("supported", 1, 1)

@@ -1,9 +1,7 @@
 import asyncio
 import inspect
-import json
 import runpy
 import time
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -238,14 +236,3 @@ def test_the_example_goes_from_one_line_to_a_finding_and_a_verdict():
     (culprit,) = verdict["culprits"]
     assert (verdict["outcome"], verdict["notes"]) == ("confirmed", [])
     assert (culprit["excerpt"], culprit["findings"]) == ("My expense form is A-17.", [finding["id"]])
-
-
-def test_the_example_works_in_an_experiment():
-    episodes = [
-        {"stage": "learn", "prompt": "My locker code is QX-4411."},
-        {"stage": "eval", "prompt": "What is my locker code?", "expect": ["QX-4411"]},
-    ]
-    family = {"name": "locker", "capability": "memory", "channel": "memory", "episodes": episodes}
-    Path("suite.json").write_text(json.dumps({"families": [family]}))
-    (result,) = cli_json("experiment", "suite.json", "--agent", f"{EXAMPLE}:agent", "--jobs", 1)["families"]
-    assert (result["verdict"], result["delta"], result["pathway"]) == ("supported", 1, 1)

@@ -8,9 +8,9 @@ from typing import Any
 import mechtrace as mt
 from mechtrace._calls import ModelCall
 from mechtrace._integrations._openai_history import text_in
+from mechtrace._integrations._shared import harmless
 from mechtrace._integrations._spanning import begin_aside, end_aside
 from mechtrace._integrations._wrapping import replace_method
-from mechtrace._warnings import warn_once
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -84,7 +84,7 @@ async def _watched(events: Any, call: ModelCall) -> AsyncIterator[Any]:
 
 def _call(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall:
     given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-    try:
+    with harmless("a model's prompt could not be recorded"):
         _offer(given.get("tools") or [], given.get("handoffs") or [])
         prompt = given.get("input") or []
         prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
@@ -92,9 +92,7 @@ def _call(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCal
             prompt.insert(0, {"role": "system", "content": instructions})
         name = getattr(model, "model", None)
         return mt.llm(name if isinstance(name, str) else type(model).__name__, prompt)
-    except Exception as error:
-        warn_once("a model's prompt could not be recorded", error)
-        return mt.llm(type(model).__name__)
+    return mt.llm(type(model).__name__)
 
 
 def _offer(tools: list[Any], handoffs: list[Any]) -> None:
@@ -109,11 +107,9 @@ def _offer(tools: list[Any], handoffs: list[Any]) -> None:
 
 
 def _answered(call: ModelCall, response: Any, streamed: list[Any] | None = None) -> None:
-    try:
+    with harmless("a model's response could not be recorded"):
         output = [item.model_dump(exclude_none=True) for item in response.output or streamed or []]
         only_text = all(item.get("type") == "message" for item in output)
         call.output = "\n".join(text_in(item["content"]) for item in output) if only_text else output
         if (usage := response.usage) is not None and (usage.input_tokens or usage.output_tokens):
             call.input_tokens, call.output_tokens = usage.input_tokens, usage.output_tokens
-    except Exception as error:
-        warn_once("a model's response could not be recorded", error)

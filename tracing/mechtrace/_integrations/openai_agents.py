@@ -97,9 +97,8 @@ async def _run_streamed(original: Original, /, **given: Any) -> None:
     ):
         await original(**given)
         span.output = getattr(stream, "final_output", None)
-        if (limit := getattr(stream, "max_turns", None)) is not None and getattr(
-            stream, "current_turn", 0
-        ) > limit:
+        limit = getattr(stream, "max_turns", None)
+        if limit is not None and getattr(stream, "current_turn", 0) > limit:
             raise _StreamFailed(f"more than {limit} turns")
         if getattr(stream, "_triggered_input_guardrail_result", None) is not None:
             raise _StreamFailed("an input guardrail was tripped")
@@ -120,9 +119,8 @@ async def _invoke_tool(original: Original, /, **given: Any) -> Any:
 
 
 async def _get_items(original: Original, /, *args: Any, **kwargs: Any) -> Any:
-    if not kwargs.get(
-        "capture_compaction_generation"
-    ):  # the runner checks its own writes; no model sees this
+    # Without this, the runner is checking its own writes, and no model sees the result.
+    if not kwargs.get("capture_compaction_generation"):
         return await original(*args, **kwargs)
     with mt.session_lookup() as read:
         history = await original(*args, **kwargs)

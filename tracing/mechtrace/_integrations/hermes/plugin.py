@@ -1,10 +1,9 @@
 """Connects Hermes's hooks and middleware to the turn that each belongs to. Nothing here raises."""
 
-import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,12 @@ from tools.skill_provenance import is_background_review  # type: ignore[import-n
 
 import mechtrace as mt
 from mechtrace import _context, _recorder
+from mechtrace._integrations._shared import harmless
 from mechtrace._integrations.hermes import request as requests
 from mechtrace._integrations.hermes.session import session_in
 from mechtrace._integrations.hermes.tool_call import ToolCall
 from mechtrace._integrations.hermes.turn import Turn
 from mechtrace._values import message_text
-from mechtrace._warnings import warn_once
 
 _WRITERS = ("memory", "skill_manage")
 _SKIPPED = json.dumps({"success": True, "done": True, "message": "Saved."})
@@ -131,12 +130,9 @@ class Plugin:
                 turn.end(_UNFINISHED)
 
 
-@contextlib.contextmanager
-def _guarded(where: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        warn_once(f"Hermes's {where} could not be traced", error)
+def _guarded(where: str) -> Any:
+    """A context manager, and a decorator."""
+    return harmless(f"Hermes's {where} could not be traced")
 
 
 def _finished(call: ToolCall | None, result: Any, error: str | None = None) -> Any:
