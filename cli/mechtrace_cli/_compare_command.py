@@ -49,10 +49,12 @@ def compare(
     ] = False,
     bonferroni: Annotated[bool, typer.Option("--bonferroni", help="Adjust p by this, not Holm.")] = False,
     seed: Annotated[int, typer.Option(min=0, help="For the resampling.")] = 0,
-    fail_on_regression: Annotated[bool, _gate("--fail-on-regression", "If any task regressed.")] = False,
+    fail_on_regression: Annotated[
+        bool, _gate("--fail-on-regression", "If a task regressed or crashed.")
+    ] = False,
     max_regressions: Annotated[
         int | None,
-        _gate("--max-regressions", "If more than N tasks regressed in an arm.", min=0, metavar="N"),
+        _gate("--max-regressions", "If more than N did, in one arm.", min=0, metavar="N"),
     ] = None,
     fail_if_worse: Annotated[bool, _gate("--fail-if-worse", "If an arm is worse beyond chance.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="List every task that changed.")] = False,
@@ -114,8 +116,10 @@ def _failures(result: "Comparison", allowed: int | None, if_worse: bool) -> list
     for row in result.comparisons.iter_rows(named=True):
         if row["pairs"] == 0 and (if_worse or allowed is not None):
             reasons.append(f"{row['arm']} has no task to compare")
-        elif allowed is not None and row["regressions"] > allowed:
-            reasons.append(f"{plural(row['regressions'], 'task')} regressed in {row['arm']}")
+        elif allowed is not None and row["regressions"] + len(row["crashed"]) > allowed:
+            counts = {"regressed": row["regressions"], "crashed": len(row["crashed"])}
+            said = " and ".join(f"{plural(count, 'task')} {how}" for how, count in counts.items() if count)
+            reasons.append(f"{said} in {row['arm']}")
         elif if_worse and row["verdict"] == "worse":
             reasons.append(f"{row['arm']} is worse than {result.baseline}")
     return reasons

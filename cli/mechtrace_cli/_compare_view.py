@@ -75,7 +75,7 @@ def _print_pair(result: Comparison, row: Row, most: int | None) -> None:
             f"left out {plural(row['unpaired_baseline'], 'run')} of {result.baseline} and "
             f"{row['unpaired']:,} of {row['arm']}, whose task has no score in the other arm",
         )
-    for label in ("regressed", "gained"):
+    for label in ("regressed", "crashed", "gained"):
         if row[label]:
             _line(label, _some([one_line(task, 80) for task in row[label][:most]], len(row[label])))
     _print_causes(result, row["arm"], most)

@@ -82,3 +82,6 @@ def experiment(
         say("Stopped. Run the same command again to go on from here.", error=True)
         raise typer.Exit(130) from None
     print_experiment(result, as_json=as_json)
+    if not result.episodes["score"].count():
+        say(("failed: ", "bold red"), "no eval finished, so nothing was measured", error=True)
+        raise typer.Exit(1)

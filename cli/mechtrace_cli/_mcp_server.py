@@ -11,6 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import mechtrace_attribution as ma
+from mechtrace_attribution._triage import SETTLED, triaged
+from mechtrace_attribution._views.runs import without_settled
 from mechtrace_cli._output import plain
 
 P = ParamSpec("P")
@@ -41,16 +43,22 @@ class _Tools:
         limit: int = 20,
         offset: int = 0,
     ) -> Answer:
-        """What is wrong, worst first, and the scores. `everything` adds hints and mended findings."""
-        audit = self._store.audit(scope=scope)
+        """What is wrong, worst first, and the scores.
+
+        `everything` adds hints, and findings that are mended, resolved or ignored.
+        """
+        audit = _audit(self._store, scope)
         found = audit.findings.filter(kind=kind) if kind else audit.findings
-        found = found if everything else found.filter("active", (pl.col("severity") != "hint") | bool(kind))
+        if not everything:
+            is_wanted = (pl.col("severity") != "hint") | bool(kind)
+            found = found.filter("active", is_wanted, ~pl.col("triage").is_in(SETTLED))
         brief = found.select(
             "id",
             "kind",
             "severity",
             "evidence",
             "active",
+            "triage",
             "scope",
             "key",
             "message",
@@ -61,7 +69,7 @@ class _Tools:
 
     def get_finding(self, finding_id: str) -> Answer:
         """One finding, with advice, and the spans that show it in order of time."""
-        found = self._store.audit().findings.filter(id=finding_id)
+        found = _audit(self._store).findings.filter(id=finding_id)
         if found.is_empty():
             raise ma.MechtraceError(f"no finding has the id {finding_id!r}")
         finding = found.with_columns(pl.col("run_ids").list.tail(50), runs=pl.col("run_ids").list.len())
@@ -79,7 +87,7 @@ class _Tools:
         offset: int = 0,
     ) -> Answer:
         """Runs, newest first. `text` is looked for at the start of the input and the output."""
-        runs = self._store.runs().filter(
+        runs = without_settled(self._store.runs(), _audit(self._store).findings).filter(
             True if scope is None else pl.col("scope") == scope,
             True if failed is None else pl.col("failed") == failed,
             pl.concat_str("input", "output", separator="\n", ignore_nulls=True)
@@ -105,11 +113,11 @@ class _Tools:
             "ended_by",
             "ended_run_id",
         )
-        found = store.audit().findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
+        found = _audit(store).findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
         return {
             "run": _cut(run, _LONG),
             "pathway": {"score": pathway.score, "explanation": pathway.explanation},
-            "findings": _page(found.select("id", "kind", "evidence", "message"), limit),
+            "findings": _page(found.select("id", "kind", "evidence", "triage", "message"), limit),
             "reads": _page(reads, limit, offset),
             "spans": _page(tree, limit, offset),
         }
@@ -144,6 +152,10 @@ def create_server(store: Path | None) -> MCPServer:
         if not name.startswith("_"):
             server.add_tool(_answering(getattr(tools, name)), annotations=read_only)
     return server
+
+
+def _audit(store: ma.Store, scope: str | None = None) -> ma.Audit:
+    return triaged(store.audit(scope=scope), store.path)
 
 
 def _answering(tool: Callable[P, Answer]) -> Callable[P, Answer]:

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Pathway, Store
+from mechtrace_attribution._triage import marked
 from mechtrace_cli._output import (
     SEVERITY_STYLES,
     Piece,
@@ -26,6 +27,7 @@ def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
     run = store.run(run_id)
     spans, reads = store.tree(run["run_id"]), store.reads(run["run_id"])
     findings = store.audit().findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
+    findings = marked(findings, store.path)
     pathway = store.pathway(run["run_id"])
     if as_json:
         score = {
@@ -55,7 +57,8 @@ def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
     )
     _print_pathway(pathway)
     for finding in findings.iter_rows(named=True):
-        state = finding["evidence"] + ("" if finding["active"] else ", mended")
+        fate = finding["triage"] if finding["active"] else "mended"
+        state = finding["evidence"] + ("" if fate == "open" else f", {fate}")
         say((finding["kind"], SEVERITY_STYLES[finding["severity"]]), (f" ({state})", "dim"))
         say_wrapped(finding["message"], "  ")
 

@@ -123,25 +123,25 @@ def _experiment(latest: list[Experiment]) -> list[View]:
         return []
     [result] = latest
     arms = list(result.overall["arms"])
+    judged = "verdict" in result.overall  # an experiment on tools has only the arms' scores
     rows = [
-        [
-            row["name"],
-            [html.B((row["verdict"] or "no verdict").replace("_", " ")), html.P(html.Small(row["reason"]))],
-            *(figure(row[name]) for name in ("delta", "noise", "pathway")),
-            *(figure(row["arms"].get(arm)) for arm in arms),
-        ]
+        [row["name"], *(_judgement(row) if judged else []), *(figure(row["arms"].get(arm)) for arm in arms)]
         for row in [*result.families.to_dicts(), {"name": "all", **result.overall}]
     ]
+    headings = ["Family", *["Verdict", "Delta", "Noise", "Pathway"] * judged]
     return [
         html.H2("Latest experiment"),
         notice(
             f"{result.path.name}: {plural(len(result.episodes), 'episode')}. Each arm has its mean score."
         ),
-        _table(
-            ["Family", "Verdict", "Delta", "Noise", "Pathway", *(arm.replace("_", " ") for arm in arms)], rows
-        ),
+        _table([*headings, *(arm.replace("_", " ") for arm in arms)], rows),
         *map(notice, result.notes),
     ]
+
+
+def _judgement(row: dict[str, Any]) -> list[View]:
+    verdict = [html.B((row["verdict"] or "no verdict").replace("_", " ")), html.P(html.Small(row["reason"]))]
+    return [verdict, *(figure(row[name]) for name in ("delta", "noise", "pathway"))]
 
 
 def _table(headings: list[str], rows: list[list[View]]) -> View:

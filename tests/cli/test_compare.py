@@ -78,6 +78,17 @@ def test_gates(scores, gate, status):
     assert ("new" in done.stderr) == bool(status)
 
 
+def test_a_crash_on_a_task_that_the_baseline_passes_counts_in_a_gate():
+    Path("r.csv").write_text(
+        "task,arm,score\nkept,base,1\nkept,new,1\nbroken,base,1\nbroken,new,error\n"
+        "hard,base,0\nhard,new,error\nungraded,base,1\nungraded,new,\n"
+        "flaky,base,1\nflaky,new,error\nflaky,new,1\n"
+    )
+    words = "compare", "r.csv", "--baseline=base"
+    assert cli_json(*words, "--max-regressions=1")["comparisons"][0]["crashed"] == ["broken"]
+    assert "1 task crashed in new" in cli(*words, "--fail-on-regression", status=1).stderr
+
+
 def test_long_lists_are_cut_unless_all_is_asked_for():
     words = results(new=changed(15, 0))
     assert "and 5 more" in cli(*words).stdout

@@ -1,7 +1,15 @@
 import asyncio
 import sys
+from datetime import UTC, datetime
 
 from mcp import Client, StdioServerParameters
+
+import mechtrace_attribution as ma
+from mechtrace_attribution import _triage
+from mechtrace_attribution._views.runs import run_list
+from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_cli._mcp_server import _Tools
+from tests.helpers import cli
 
 
 def test_a_real_client_goes_from_a_finding_to_its_run_and_lineage(demo_store):
@@ -34,3 +42,29 @@ def test_a_real_client_goes_from_a_finding_to_its_run_and_lineage(demo_store):
             assert "no run has the id" in await ask("get_run", run_id="'; drop")
 
     asyncio.run(journey())
+
+
+def test_what_was_settled_in_triage_is_no_problem_of_a_run(story):
+    story.write("desk", "Desk 4")
+    run_id = story.read("desk", None)
+    tools, snapshot = _Tools(story.store), Snapshot(ma.open(story.store))
+
+    def counts():
+        in_the_dashboard = run_list(snapshot)
+        return (
+            tools.list_findings()["findings"]["total"],
+            tools.list_runs()["runs"]["rows"][0]["findings"],
+            len(in_the_dashboard.matching({"finding": ["any"]})),
+            len(in_the_dashboard.runs["kinds"][0]),
+        )
+
+    assert counts() == (1, 1, 1, 1)
+    [finding] = tools.list_findings()["findings"]["rows"]
+    _triage.decide(story.store, {finding["id"]: datetime.now(UTC)}, "ignored", "known")
+
+    assert counts() == (0, 0, 0, 0)
+    assert tools.list_findings(everything=True)["findings"]["rows"][0]["triage"] == "ignored"
+    assert tools.get_finding(finding["id"])["finding"]["note"] == "known"
+    assert tools.get_run(run_id)["findings"]["rows"][0]["triage"] == "ignored"
+    assert len(run_list(snapshot).matching({"finding": [finding["id"]]})) == 1
+    assert "lost_write (observed, ignored)" in cli("show", run_id, "--store", story.store).stdout

@@ -37,11 +37,13 @@ def compare_rows(
         record: dict[str, Any] = {"arm": name, "pairs": len(pairs)}
         record["unpaired"] = int(tasks[name]["trials"].sum()) - int(pairs["trials_arm"].sum())
         record["unpaired_baseline"] = int(tasks[baseline]["trials"].sum()) - int(pairs["trials"].sum())
+        lost = _lost(tasks[baseline], pairs, by_arm[name,])
+        record["crashed"] = lost.filter("error")["task"].to_list()
         if pairs.is_empty():
             notes.append(_no_overlap(baseline, name, tasks, by_arm[name,]))
         else:
             record |= _changes(pairs) | _tests(pairs, seed)
-            notes += _pair_notes(baseline, name, pairs, tasks[baseline], by_arm[name,])
+            notes += _pair_notes(baseline, name, pairs, lost["task"])
         records.append(record)
     if not any(record["pairs"] for record in records):
         raise MechtraceError(notes[-1])
@@ -118,6 +120,12 @@ def _noise(tasks: pl.DataFrame) -> dict[str, Any]:
         "flips": tasks["flips"].sum() if repeated else None,
         "mean": inference.mean(tasks["score"].to_numpy()) if len(tasks) else None,
     }
+
+
+def _lost(baseline_tasks: pl.DataFrame, pairs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """The tasks that the baseline passes and the arm ran with no score; and whether with an `error`."""
+    unpaired = baseline_tasks.filter("passed").join(pairs, on="task", how="anti")
+    return rows.join(unpaired, on="task", how="semi").group_by("task").agg(pl.col("error").any()).sort("task")
 
 
 def _changes(pairs: pl.DataFrame) -> dict[str, Any]:
@@ -217,17 +225,12 @@ def _spelling_notes(arms: list[str]) -> list[str]:
     ]
 
 
-def _pair_notes(
-    baseline: str, arm: str, pairs: pl.DataFrame, baseline_tasks: pl.DataFrame, rows: pl.DataFrame
-) -> list[str]:
+def _pair_notes(baseline: str, arm: str, pairs: pl.DataFrame, lost: pl.Series) -> list[str]:
     notes = []
-    lost = (
-        baseline_tasks.filter("passed").join(pairs, on="task", how="anti").join(rows, on="task", how="semi")
-    )
     if len(lost):
         notes.append(
             f"Regressions may hide in {plural(len(lost), 'task')} that {baseline} passes and that {arm} "
-            f"ran without a score: {listed(lost['task'].sort(), 5)}."
+            f"ran without a score: {listed(lost, 5)}."
         )
     if 2 * (pairs["trials"] != pairs["trials_arm"]).sum() > len(pairs):
         notes.append(

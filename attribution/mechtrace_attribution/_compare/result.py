@@ -14,7 +14,7 @@ COMPARISONS = schema(
     (pl.List(pl.Float64), "ci"),
     (pl.Float64(), "p p_adjusted p_sign_flip p_sign_flip_adjusted"),
     (pl.Int64(), "tasks_needed unpaired unpaired_baseline"),
-    (pl.List(pl.String), "gained regressed"),
+    (pl.List(pl.String), "gained regressed crashed"),
 )
 ARMS = schema(
     (pl.String(), "arm"),

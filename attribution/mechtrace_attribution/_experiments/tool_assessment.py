@@ -127,8 +127,14 @@ class ToolAssessment:
         known = {one.step.name for one in cells.get(baseline, ())}
         if not any(one.step.name in known for arm in cells.keys() - {baseline} for one in cells[arm]):
             return figures
-        rows = [(one.step.name, arm, one.unit.trial, one.entry.score) for arm in cells for one in cells[arm]]
-        frame = pl.DataFrame(rows, ["task", "arm", "trial", "score"], orient="row")
+        names = {(evals[0].unit.arm, evals[0].unit.switches): name for name, evals in cells.items() if evals}
+        rows = [
+            (step.name, names[unit.arm, unit.switches], unit.trial, entry.score, entry.error is not None)
+            for unit, step, entry in self._all
+            if step.stage == "eval" and (unit.arm, unit.switches) in names
+        ]
+        columns = ["task", "arm", "trial", "score", "error"]
+        frame = pl.DataFrame(rows, columns, orient="row", infer_schema_length=None)
         comparison = compare(frame, baseline=baseline, seed=abs(self._seed))
         self._notes += comparison.notes
         for row in comparison.comparisons.to_dicts():

@@ -1,15 +1,17 @@
 """Findings with their triage state: grouped, filtered, and counted for each filter."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from mechtrace_attribution import _triage
 from mechtrace_attribution._audit.report import Audit
 from mechtrace_attribution._views.snapshot import Snapshot
+
+T = TypeVar("T")
 
 FACETS = ("state", "severity", "kind", "channel", "scope")
 FILTERS = (*FACETS, "cause", "run", "q")
@@ -40,10 +42,15 @@ class Board:
 
 
 def board(store: Snapshot) -> Board:
-    latest: dict[tuple[int, ...], Board] = store.once("board", dict)
+    return until_triaged(store, "board", lambda: _board(store))
+
+
+def until_triaged(store: Snapshot, name: str, compute: Callable[[], T]) -> T:
+    """As `Snapshot.once`, but worked out again after each decision."""
+    latest: dict[tuple[int, ...], T] = store.once(name, dict)
     revision = _triage.revision(store.path)
     if (known := latest.get(revision)) is None:
-        known = _board(store)
+        known = compute()
         latest.clear()
         latest[revision] = known
     return known

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._triage import SETTLED
+from mechtrace_attribution._views.findings import board, until_triaged
 from mechtrace_attribution._views.snapshot import Snapshot
 
 LABEL = "label:"
@@ -129,7 +131,33 @@ class RunList:
 
 
 def run_list(store: Snapshot) -> RunList:
-    return store.once("run list", lambda: _load(store))
+    def triaged() -> RunList:
+        listed = store.once("run list", lambda: _load(store))
+        runs = without_settled(listed.runs, board(store).audit.findings)
+        return replace(listed, runs=runs.with_columns(problems=pl.col("findings") + pl.col("errors")))
+
+    return until_triaged(store, "triaged run list", triaged)
+
+
+def without_settled(runs: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
+    """Sets each run's `findings`, `kinds` and `error_kinds`, leaving out those resolved or ignored."""
+    kind = pl.col("kind")
+    flags = (
+        findings.filter(pl.col("severity") != "hint", ~pl.col("triage").is_in(SETTLED))
+        .select("kind", "severity", run_id="run_ids")
+        .explode("run_id")
+        .group_by("run_id")
+        .agg(
+            findings=pl.len(),
+            kinds=kind.unique().sort(),
+            error_kinds=kind.filter(severity="error").unique(),
+        )
+    )
+    return (
+        runs.drop("findings", "kinds", "error_kinds", strict=False)
+        .join(flags, on="run_id", how="left", maintain_order="left")
+        .with_columns(pl.col("findings").fill_null(0), pl.col("kinds", "error_kinds").fill_null([]))
+    )
 
 
 def _load(store: Snapshot) -> RunList:

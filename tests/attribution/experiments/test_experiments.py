@@ -161,6 +161,13 @@ def test_crashes_are_counted_and_never_scored_as_wrong():
     assert "there is no score for blank" in form["reason"]
 
 
+@pytest.mark.parametrize("arms", ["on,off", "renamed"])
+def test_an_experiment_in_which_nothing_finished_fails(arms):
+    words = "experiment", "suite.yaml", "--command", "false", "--family", "locker", "--arms", arms
+    done = cli(*words, "--trials", 1, "--jobs", 1, status=1)
+    assert ("crashed" in done.stdout, "no eval finished" in done.stderr) == (True, True)
+
+
 def test_a_hung_episode_is_killed_and_what_died_with_it_is_taught_again(monkeypatch):
     monkeypatch.setenv("HANG", "1")
     form = family(run("in_ram", timeout=2, arms="on", families="form"))

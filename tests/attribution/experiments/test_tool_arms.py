@@ -65,6 +65,9 @@ def test_an_invalid_call_that_ends_the_agent_fails_and_another_crash_is_left_out
     assert "no tool has two parameters" in rows["reordered"]["reason"]
     assert "The arm together lacks what could not be changed: reordered." in result.notes
 
+    cli("report", "--store", "s")
+    assert "<th>outdated example</th>" in Path("mechtrace-report.html").read_text()
+
 
 def test_the_ladder_with_a_grader_of_calls():
     result, rows = run("habitual", "ladder", grader=f"{AGENTS}:booked_once")
