@@ -13,6 +13,8 @@ from mechtrace_attribution._experiments.experiment import experiment
 from mechtrace_attribution._otlp.export import Exported, export
 from mechtrace_attribution._paths.api import PathEfficiency, paths
 from mechtrace_attribution._results import Culprit, Experiment, Verdict
+from mechtrace_attribution._retention.forget import Forgotten, forget
+from mechtrace_attribution._retention.prune import Pruned, prune
 
 __all__ = [
     "Audit",
@@ -21,10 +23,12 @@ __all__ = [
     "Drift",
     "Experiment",
     "Exported",
+    "Forgotten",
     "Imported",
     "MechtraceError",
     "PathEfficiency",
     "Pathway",
+    "Pruned",
     "SpanDetail",
     "Store",
     "Verdict",
@@ -35,7 +39,9 @@ __all__ = [
     "credit",
     "experiment",
     "export",
+    "forget",
     "import_logs",
     "open",
     "paths",
+    "prune",
 ]

@@ -1,9 +1,10 @@
 """What people decided about findings. It is kept in the store's triage.json, and no audit changes it."""
 
+import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,25 @@ def decide(store: Path, last_seen: Mapping[str, datetime], state: str | None, no
             _save(store, entries)
     except OSError as error:
         raise MechtraceError(f"cannot save {store / FILE}: {error.strerror}") from None
+
+
+def drop(
+    store: Path, findings: Callable[[], Collection[str]], clean: Callable[[str], str], *, dry_run: bool
+) -> int:
+    """Removes the entries of some findings, cleans the notes of the rest, and says how many changed."""
+    if not _load(store):
+        return 0
+    ids = findings()
+    with contextlib.nullcontext() if dry_run else FileLock(store / "triage.lock"):
+        entries = _load(store)
+        kept = {
+            id_: entry | ({"note": clean(entry["note"])} if entry.get("note") else {})
+            for id_, entry in entries.items()
+            if id_ not in ids
+        }
+        if not dry_run:
+            _save(store, kept)
+    return sum(kept.get(id_) != entry for id_, entry in entries.items())
 
 
 def revision(store: Path) -> tuple[int, ...]:

@@ -21,6 +21,7 @@ from mechtrace_cli import (
     _import_command,
     _paths_command,
     _report_command,
+    _retention_command,
     _serve_command,
     _world_command,
 )
@@ -175,6 +176,8 @@ _command("tool-world")(_world_command.tool_world)
 
 _command("serve")(_serve_command.serve)
 _command("export")(_export_command.export)
+_command("prune")(_retention_command.prune)
+_command("forget")(_retention_command.forget)
 
 
 @_command("mcp")

@@ -1,10 +1,12 @@
 """Remembers what was forgotten, without its names, and keeps it from arriving again.
 
-Each entry of the manifest's `forgotten` list has a `salt`, the `scope` as a digest, and `at_ns`.
-`forgotten.parquet` has a row for each run, conversation, trace and span that went.
+Each entry of the manifest's `forgotten` list has a `salt`, the `scope` as a digest, `at_ns`, and
+the `catalogues` that only it used. `forgotten.parquet` has a row for each run, conversation, trace and
+span that went.
 """
 
 import hashlib
+import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +14,9 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from mechtrace import _catalogues
 from mechtrace import _conventions as names
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.manifest import Manifest
@@ -25,10 +29,10 @@ ALWAYS = 2**63 - 1
 MARKS = pl.Schema({"mark": pl.String, "until_ns": pl.Int64})
 
 _KEPT_OF_A_BLANK = (
-    *("trace_id", "span_id", "parent_id", "start_ns", "end_ns", "status_code", "kind", "operation"),
-    *("openinference_kind", "run_id", "run_scope", "run_reads", "run_writes", "revision", "detail"),
-    *("host", "resource", "envelope"),
+    *("trace_id", "span_id", "parent_id", "start_ns", "end_ns", "status_code", "run_id", "run_scope"),
+    *("run_reads", "run_writes", "revision", "detail", "host", "resource", "envelope"),
 )
+_IDENTITY = ("user.id", "enduser.id", "gen_ai.conversation.id", "session.id", "mechtrace.pruned")
 
 
 def digest(salt: str, what: str, name: str) -> str:
@@ -54,10 +58,41 @@ def add_marks(store: Path, marks: pl.DataFrame) -> None:
     draft.replace(store / FILE)
 
 
-def blank(row: Row) -> Row:
+def blank(row: Row, scope: str) -> Row:
     """Another run's read or write of a forgotten scope. It stays, empty, so that the run's counts hold."""
-    empty = {"name": NOBODY, "scope": NOBODY, "records": [], "rest": b""}
-    return {column: row[column] for column in _KEPT_OF_A_BLANK} | empty
+    kept = {column: row[column] for column in _KEPT_OF_A_BLANK}
+    attributes = json.dumps(identity_of(row, scope), ensure_ascii=False, separators=(",", ":"))
+    return kept | {
+        "name": NOBODY,
+        "scope": NOBODY,
+        "kind": "step" if row["kind"] == "tool" else row["kind"],
+        "operation": row["operation"] if "memory" in (row["operation"] or "") else None,
+        "records": [],
+        "attributes": attributes,
+        "rest": b"",
+    }
+
+
+def identity_of(row: Row, scope: str) -> dict[str, object]:
+    """The attributes that place a span in its run, unless they name `scope`."""
+    given = json.loads(row["attributes"] or "{}")
+    return {name: given[name] for name in _IDENTITY if name in given and str(given[name]) != scope}
+
+
+def catalogues_in(table: pa.Table) -> set[str]:
+    named = pl.Series(table["attributes"]).str.extract(rf'"{names.CATALOGUE}":"([0-9a-f]{{32}})"')
+    return set(named.drop_nulls().unique())
+
+
+def drop_catalogues(store: Path, manifest: Manifest, spared: Iterable[str] = ()) -> None:
+    """Deletes those that only forgotten scopes used, unless a span has come to use one since."""
+    listed = {name for entry in manifest.forgotten for name in entry["catalogues"]}.difference(spared)
+    unused = {name for name in listed if (store / _catalogues.FOLDER / f"{name}.json").exists()}
+    for path in manifest.paths(store):
+        if unused:
+            unused -= catalogues_in(pq.ParquetFile(path).read(["attributes"]))
+    for name in unused:
+        (store / _catalogues.FOLDER / f"{name}.json").unlink(missing_ok=True)
 
 
 def stand_in(span_id: str, item: int) -> Row:
@@ -90,16 +125,17 @@ def without_forgotten(store: Path, manifest: Manifest, table: pa.Table) -> pa.Ta
     named = pl.concat([spans["run_scope"], spans["scope"], spans["user"], hits.explode()])
     scopes = {
         name: times[mark]
-        for name in (*named.drop_nulls().unique(), names.DEFAULT_SCOPE)
+        for name in named.drop_nulls().unique()
         if (mark := digest(salt, "scope", name)) in times
     }
     gone = _marked(store, salt, spans) | _of_scopes(spans, scopes)
     touched = spans["scope"].is_in(list(scopes)) | hits.list.eval(pl.element().is_in(list(scopes))).list.any()
     touched = touched.fill_null(False) & ~gone
     rows = [_cleared(row, scopes) for row in table.filter(touched.to_arrow()).to_pylist()]
-    return pa.concat_tables(
-        [table.filter((~gone & ~touched).to_arrow()), pa.Table.from_pylist(rows, table.schema)]
-    )
+    kept = table.filter((~gone & ~touched).to_arrow())
+    if gone.any() and catalogues_in(table.filter(gone.to_arrow())):
+        drop_catalogues(store, manifest, spared=catalogues_in(kept))
+    return pa.concat_tables([kept, pa.Table.from_pylist(rows, table.schema)])
 
 
 def _marks(store: Path) -> pl.LazyFrame:
@@ -133,7 +169,9 @@ def _marked(store: Path, salt: str, spans: pl.DataFrame) -> pl.Series:
         raise MechtraceError(f"{store / FILE} is damaged ({error}). Restore it, or delete it") from None
     stopped = signs.select(_until(pl.col(name), found) >= spans["start_ns"] for name in signs.columns)
     talked = spans["trace_id"].filter(stopped["conversation"])
-    whole = spans["trace_id"].is_in(talked.implode()) & spans["run_id"].is_null()
+    # Others may share a conversation.
+    nameless = spans.select(pl.col("user").is_null().all().over("trace_id") & pl.col("run_id").is_null())
+    whole = spans["trace_id"].is_in(talked.implode()) & nameless.to_series()
     return stopped["span"] | stopped["run"] | whole
 
 
@@ -171,7 +209,7 @@ def _cleared(row: Row, scopes: dict[str, int]) -> Row:
         return bool(scopes.get(scope or "", -1) >= row["start_ns"])
 
     if is_forgotten(row["scope"]):
-        return blank(row)
+        return blank(row, row["scope"])
     records = row["records"] or []
     if not any(is_forgotten(record["scope"]) for record in records):
         return row
@@ -179,5 +217,6 @@ def _cleared(row: Row, scopes: dict[str, int]) -> Row:
         stand_in(row["span_id"], item) if is_forgotten(record["scope"]) else record
         for item, record in enumerate(records, 1)
     ]
+    attributes = blank(row, NOBODY)["attributes"]
     # Its attributes and its result may hold the hits as they were sent.
-    return row | {"records": kept, "attributes": None, "output": None, "tool_result": None}
+    return row | {"records": kept, "attributes": attributes, "output": None, "tool_result": None}

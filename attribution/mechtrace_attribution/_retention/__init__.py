@@ -1,0 +1,1 @@
+"""Keeping less: `prune` drops old runs, and `forget` all of one scope."""

@@ -1,0 +1,130 @@
+"""A forgotten scope's traces outside the segments."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mechtrace._content import content_hash
+from mechtrace._inbox import INBOX, SUFFIX, seal
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._retention.scrub import TEXTS
+from mechtrace_attribution._store import forgotten, reruns
+from mechtrace_attribution._store.fold import SET_ASIDE, locked, up_to_date
+
+_FILES_SEEN = "files_seen"
+_REMOVING = "removing"
+_CHUNK = 16 * 2**20
+
+
+def reruns_with(store: Path, scope: str, runs: Collection[str], texts: list[str]) -> list[Path]:
+    """The experiments and blames that ran in the scope, blamed one of its runs, or hold one of its texts."""
+    folders = [
+        path for kind in (reruns.EXPERIMENTS, reruns.BLAME) for path in sorted((store / kind).glob("*/"))
+    ]
+    return [
+        folder
+        for folder in folders
+        if folder.is_dir() and (_is_about(folder, scope, runs) or _holds(folder, scope, texts))
+    ]
+
+
+def set_aside(store: Path) -> list[Path]:
+    """All of them: a damaged file cannot be shown to be free of anyone's data."""
+    return sorted(path for path in (store / SET_ASIDE).rglob("*") if path.is_file())
+
+
+def files_seen(store: Path, scope: str, artifacts: pl.DataFrame) -> list[Path]:
+    """`artifacts` has the scope's channels, sources and keys."""
+    marks = {content_hash(json.dumps((scope, *artifact))) for artifact in artifacts.iter_rows()}
+    return [
+        path
+        for path in sorted((store / _FILES_SEEN).glob("*"))
+        if path.name in marks or json.dumps(scope).encode() in path.read_bytes().splitlines()
+    ]
+
+
+def remove(store: Path, paths: list[Path]) -> None:
+    """A folder is moved away first, so that a kill leaves none half there."""
+    trash = store / _REMOVING
+    for path in paths:
+        if path.is_dir() and not path.is_symlink():
+            trash.mkdir(exist_ok=True)
+            path.rename(trash / f"{path.parent.name}-{path.name}")
+        else:
+            path.unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(trash)
+
+
+def sweep(store: Path) -> None:
+    """Deletes what held the spans before the forget: old segments, inbox files and catalogues."""
+    try:
+        sealed = []
+        for path in (store / INBOX).glob(f"*{SUFFIX}"):
+            with contextlib.suppress(FileNotFoundError):
+                if path.stat().st_size:
+                    seal(path)
+                    sealed.append(path)
+        with locked(store) as manifest:
+            manifest.retired = {}
+            manifest.save(store)
+            live = set(manifest.paths(store))
+            old = [path for path in (store / "segments").glob("*") if path not in live]
+            remove(store, [*old, *sealed, *set_aside(store)])
+            forgotten.drop_catalogues(store, manifest)
+    except (OSError, MechtraceError) as error:
+        raise MechtraceError(f"some files still hold the scope's data ({error}). Run forget again") from None
+
+
+def _is_about(folder: Path, scope: str, runs: Collection[str]) -> bool:
+    try:
+        result = reruns.load_result(folder / reruns.RESULT)
+    except MechtraceError:  # unfinished or damaged: its files are searched
+        return False
+    culprits = (culprit.get("scope") for culprit in result.get("culprits", ()))
+    return scope in (result.get("scope"), *culprits) or result.get("blamed_run") in runs
+
+
+def _holds(folder: Path, scope: str, texts: list[str]) -> bool:
+    with contextlib.suppress(MechtraceError):  # then its inbox is searched as it is
+        up_to_date(folder)
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        if path.suffix == ".parquet" and path.parent.name == "segments":
+            if _segment_holds(path, scope, texts):
+                return True
+        elif texts and any(_has_any(pl.Series([chunk]), texts) for chunk in _chunks(path)):
+            return True
+    return False
+
+
+def _segment_holds(path: Path, scope: str, texts: list[str]) -> bool:
+    try:
+        for batch in pq.ParquetFile(path).iter_batches(8192):
+            spans = pl.DataFrame(batch)
+            hits = spans["records"].explode().struct.unnest()
+            scopes = pl.concat([spans["run_scope"], spans["scope"], hits["scope"], forgotten.user_of(spans)])
+            said = pl.concat([hits["content"], *(spans[column] for column in (*TEXTS, "attributes"))])
+            if scope in scopes or (texts and _has_any(said, texts)):
+                return True
+    except (pa.ArrowException, pl.exceptions.PolarsError, OSError):
+        return True  # it cannot be shown not to
+    return False
+
+
+def _has_any(said: pl.Series, texts: list[str]) -> bool:
+    return bool(said.str.contains_any(texts, ascii_case_insensitive=True).any())
+
+
+def _chunks(path: Path) -> Iterator[str]:
+    """They overlap, so that no text is cut in two."""
+    with path.open("rb") as file:
+        tail = b""
+        while chunk := file.read(_CHUNK):
+            yield (tail + chunk).decode(errors="ignore")
+            tail = chunk[-_CHUNK // 16 :]

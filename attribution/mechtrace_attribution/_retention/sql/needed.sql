@@ -1,0 +1,105 @@
+-- Of the spans that `_going` names, those without which the audit would misjudge what stays.
+-- `texts` lists the items whose text is needed too. `_cited` has the spans behind findings that rest on text.
+WITH
+going_runs AS MATERIALIZED (FROM _runs SEMI JOIN _going USING (run_id)),
+going AS MATERIALIZED (
+    FROM _events SEMI JOIN going_runs USING (run_id)
+    UNION ALL
+    FROM _events SEMI JOIN _going USING (trace_id, span_id)
+),
+hits AS MATERIALIZED (
+    SELECT l.*, v.hash AS version_hash, v.run_id AS writer FROM _links l SEMI JOIN going USING (event) LEFT JOIN _versions v USING (version)
+),
+holding AS (SELECT DISTINCT scope FROM _versions),
+
+shaping AS (
+    SELECT event FROM going WHERE NOT is_read AND NOT failed
+    -- The first sight of what no traced write made.
+    UNION SELECT event FROM _versions WHERE NOT traced
+    -- The listing that first omitted a version.
+    UNION SELECT l.event FROM _listings l JOIN _versions v ON v.place = l.place AND v.lapsed_ns = l.start_ns
+        WHERE v.lapsed_ns <= coalesce(v.ended_ns, v.lapsed_ns)
+    -- The read that showed which id a write was given.
+    UNION SELECT l.event
+    FROM (SELECT w.* FROM _written w JOIN _events e USING (event) WHERE coalesce(e.records[w.item].id, e.key) IS NULL AND NOT w.failed) w
+    ASOF JOIN (SELECT artifact, hash, end_ns, min(event) AS event FROM _links WHERE NOT keyless GROUP BY ALL) l
+        ON l.artifact = w.artifact AND l.hash = w.hash AND l.end_ns >= w.start_ns
+    -- The read that makes a duplicate an echo.
+    UNION SELECT min(l.event) FROM hits l JOIN _versions v ON v.run_id = l.run_id AND v.hash = l.hash AND l.end_ns <= v.begun_ns
+        WHERE l.artifact <> v.artifact GROUP BY v.version
+),
+-- The last of each kind of read that keeps a version from being called never read.
+reading AS (
+    SELECT max(event) AS event FROM hits WHERE NOT offer AND coalesce(run_id <> writer, true) GROUP BY version, scope_known
+    UNION SELECT max(event) FROM going WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY place, key
+    UNION SELECT max(event) FROM (
+        SELECT event, place, unnest(list_concat(kept.withheld, kept.replaced)) AS hit
+        FROM (
+            SELECT event, place, try(from_json(intervention, '{"withheld": [{"id": "VARCHAR", "hash": "VARCHAR"}], "replaced": [{"id": "VARCHAR", "hash": "VARCHAR"}]}')) AS kept
+            FROM going WHERE intervention IS NOT NULL
+        )
+    ) GROUP BY place, hit
+    -- A hit with no key may be any version with its content. Of two runs, one is not the writer's.
+    UNION (
+        SELECT max(event) FROM hits WHERE keyless GROUP BY place, hash, run_id
+        QUALIFY row_number() OVER (PARTITION BY place, hash ORDER BY max(event) DESC) <= 2
+    )
+),
+-- What the rules know of the store as a whole: where spans were lost, who shares a scope, and when it ends.
+framing AS (
+    SELECT max(e.event) AS event FROM going e JOIN going_runs r USING (run_id)
+    WHERE (r.lost_reads OR r.lost_writes) AND e.scope <> r.scope GROUP BY e.run_id, e.scope
+    UNION (
+        SELECT max(event) FROM going SEMI JOIN holding USING (scope) GROUP BY scope, host
+        QUALIFY row_number() OVER (PARTITION BY scope ORDER BY max(event) DESC) <= 2
+    )
+    UNION SELECT max(event) FROM _events
+),
+events AS MATERIALIZED (FROM going WHERE event IN (FROM shaping UNION FROM reading UNION FROM framing)),
+roots AS (
+    SELECT run_id FROM events
+    UNION SELECT run_id FROM going_runs WHERE lost_reads OR lost_writes
+    UNION (
+        SELECT arg_max(run_id, (end_ns, run_id)) FROM going_runs SEMI JOIN holding USING (scope) WHERE finished GROUP BY scope, host
+        QUALIFY row_number() OVER (PARTITION BY scope ORDER BY max(end_ns) DESC, host) <= 2
+    )
+    -- While any run has a scope, a span outside runs is not surely in the default one.
+    UNION SELECT arg_max(run_id, (end_ns, run_id)) FROM _runs WHERE finished GROUP BY scope = 'default'
+),
+
+-- Text is kept of what may yet be read, or be said in place of a newer value.
+cited AS (SELECT event FROM _events SEMI JOIN _cited USING (trace_id, span_id)),
+swapping AS (SELECT DISTINCT run_id AS end_run_id, scope, true AS swapped FROM _versions WHERE traced),
+joining AS (SELECT DISTINCT l.place FROM _links l JOIN _versions v USING (version) WHERE l.keyless AND NOT v.traced),
+wanted AS (
+    SELECT v.artifact, v.event
+    FROM _versions v LEFT JOIN swapping USING (end_run_id, scope)
+    QUALIFY v.until_ns >= $cut
+        OR v.version IN (SELECT version FROM _links ANTI JOIN going USING (event) WHERE version IS NOT NULL)
+        OR v.event IN (FROM cited) OR v.end_event IN (FROM cited)
+        OR ((v.ended_by = 'replaced' OR swapped) AND row_number() OVER (PARTITION BY v.artifact, v.until_ns >= $cut ORDER BY v.event DESC, v.item DESC) <= 3)
+        -- One hit may join several memories, and only their texts show that they were read.
+        OR (v.place IN (FROM joining) AND if(v.traced, v.version NOT IN (SELECT version FROM _reuse), v.key LIKE 'sha256:%'))
+),
+-- From the first such version on, with no gap, or a value that came back would look stale.
+told AS MATERIALIZED (
+    SELECT v.* FROM _versions v JOIN (SELECT artifact, min(event) AS first FROM wanted GROUP BY artifact) USING (artifact) WHERE v.event >= first
+),
+texts AS (
+    SELECT event, list(DISTINCT item) AS texts
+    FROM (
+        SELECT event, item FROM told
+        -- A read that was cut short is matched with the write, even if the content was seen before it.
+        UNION ALL
+        SELECT w.event, w.item FROM (FROM told WHERE NOT traced) v
+        ASOF JOIN (FROM _written WHERE NOT failed AND NOT undone) w ON w.artifact = v.artifact AND w.hash = v.hash AND w.event > v.event
+    )
+    GROUP BY event
+),
+-- Without its text, a hit that was cut short needs its version's hash.
+matched AS (SELECT event, list({item: item, hash: version_hash}) AS matched FROM hits WHERE hash <> version_hash GROUP BY event)
+
+SELECT e.trace_id, e.span_id, t.texts, m.matched, e.event IN (SELECT event FROM _versions WHERE NOT traced) AS first_sight
+FROM events e LEFT JOIN texts t USING (event) LEFT JOIN matched m USING (event)
+UNION ALL BY NAME
+SELECT trace_id, span_id FROM going_runs SEMI JOIN roots USING (run_id) ANTI JOIN events USING (trace_id, span_id) WHERE finished
