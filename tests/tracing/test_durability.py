@@ -1,11 +1,11 @@
 """No span is lost to a burst, an exit or a child process, and a failing disk harms only the trace."""
 
 import shutil
-import time
 
 import pytest
 
 import mechtrace as mt
+from mechtrace._inbox import seal
 from tests.helpers import rows, script
 
 
@@ -103,6 +103,18 @@ def test_a_store_that_cannot_be_made_only_warns(tmp_path, caplog):
 def test_a_store_deleted_under_a_running_agent_is_made_again(store):
     mt.step("before")(print)()
     shutil.rmtree(store)
-    time.sleep(0.15)
     mt.step("after")(print)()
     assert rows(store, "select name from spans") == [("after",)]
+
+
+def test_a_file_that_is_sealed_then_folded_then_deleted_loses_and_doubles_nothing(store):
+    mt.step("before")(print)()
+    [first] = store.glob("inbox/*")
+    seal(first)
+    mt.step("sealed")(print)()
+    assert rows(store, "select count(*) from spans") == [(2,)]
+    [second] = store.glob("inbox/*")
+    seal(second)
+    mt.step("between the fold and the deletion")(print)()
+    second.unlink()
+    assert rows(store, "select count(*) from spans") == [(3,)]

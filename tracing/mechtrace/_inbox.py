@@ -2,6 +2,9 @@
 
 A frame is a little-endian u32 length, the u32 CRC-32 of the payload, and an OTLP `TracesData`.
 Frames are written as spans end, with no queue, so nothing is lost to a burst, `os._exit` or a kill.
+
+A writer looks at its file after each frame. If the file was sealed or deleted, it writes that frame again
+into a new one, and the fold keeps one copy. So `seal`, then a fold, then deletion loses nothing.
 """
 
 import contextlib
@@ -67,29 +70,28 @@ def writer_is_gone(path: Path) -> bool:
     return True
 
 
+def seal(path: Path) -> None:
+    """Makes the writer of a file that holds data leave it: what it appends from now on is also elsewhere."""
+    if sys.platform != "win32":  # where an open file cannot be deleted anyway
+        path.chmod(path.stat().st_mode & ~0o222)
+
+
 class InboxWriter:
     def __init__(self, store: Path) -> None:
         self.store = store
         self._lock = threading.RLock()  # a finaliser or signal handler may end a span mid-append
         self._file: int | None = None
         self._size = 0
-        self._checked = 0.0
+        self._state = (0, 0)
 
     def append(self, payload: bytes) -> None:
         """Writes one whole frame, or raises OSError and leaves the file as it was."""
         if len(payload) > MAX_FRAME:
             raise OSError(f"a batch of {len(payload):,} bytes is over the limit of {MAX_FRAME:,}")
-        frame = memoryview(HEADER.pack(len(payload), zlib.crc32(payload)) + payload)
+        frame = HEADER.pack(len(payload), zlib.crc32(payload)) + payload
         with self._lock:
-            file = self._current_file()
-            try:
-                written = os.write(file, frame)
-                while written < len(frame):
-                    written += os.write(file, frame[written:])
-            except OSError:
-                self._undo(file)
-                raise
-            self._size += written
+            while not self._written(frame):
+                self.close()
 
     def close(self) -> None:
         with self._lock:
@@ -103,30 +105,41 @@ class InboxWriter:
         self._lock = threading.RLock()
         self.close()
 
-    def _current_file(self) -> int:
-        if self._file is not None and (self._size >= _ROTATE_AT or self._was_deleted(self._file)):
+    def _written(self, frame: bytes) -> bool:
+        """False if the file may be gone before the frame is read."""
+        if self._size >= _ROTATE_AT:
             self.close()
-        if self._file is None:
-            create_store(self.store)
-            name = f"{time.time_ns()}-{os.getpid()}-{os.urandom(4).hex()}{SUFFIX}"
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
-            self._file, self._size = os.open(self.store / INBOX / name, flags, 0o666), 0
-            if sys.platform != "win32":
-                fcntl.flock(self._file, fcntl.LOCK_EX)
-        return self._file
-
-    def _was_deleted(self, file: int) -> bool:
-        now = time.monotonic()
-        if now - self._checked < 0.1:
-            return False
-        self._checked = now
+        file = self._open() if self._file is None else self._file
         try:
-            return os.fstat(file).st_nlink == 0
+            written = os.write(file, frame)
+            while written < len(frame):
+                written += os.write(file, memoryview(frame)[written:])
         except OSError:
-            return True
+            self._undo(file)
+            raise
+        self._size += written
+        try:
+            return _state_of(file) == self._state
+        except OSError:  # deleted on a network disk
+            return False
+
+    def _open(self) -> int:
+        create_store(self.store)
+        name = f"{time.time_ns()}-{os.getpid()}-{os.urandom(4).hex()}{SUFFIX}"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._file, self._size = os.open(self.store / INBOX / name, flags, 0o666), 0
+        self._state = _state_of(self._file)
+        if sys.platform != "win32":
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+        return self._file
 
     def _undo(self, file: int) -> None:
         try:
             os.ftruncate(file, self._size)
         except OSError:
             self.close()
+
+
+def _state_of(file: int) -> tuple[int, int]:
+    status = os.fstat(file)
+    return status.st_mode, status.st_nlink
