@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Event
 
-from mechtrace import _context, _recorder
+from mechtrace import _context, _plan, _recorder
 from mechtrace import _conventions as names
 from mechtrace._arguments import Arguments, Signature
 from mechtrace._capture import UNSET, Capture
@@ -28,15 +28,15 @@ class Block:
     # As a decorator: the fields that may name a parameter, or be a function of the arguments.
     _located: ClassVar[tuple[str, ...]] = ()
     _decorates: Signature | None = None
+    _open: tuple[Recorder, OpenSpan, Node, Attributes] | None = None
 
     def __init__(self, kind: str, **fields: Any) -> None:
         self._kind = kind
         self._fields = fields
         self._twins: list[Block] = []
-        self._open: tuple[Recorder, OpenSpan, Node, Attributes] | None = None
 
     def __enter__(self) -> Self:
-        return self if _recorder.active is None else self._entered(sys._getframe(1))
+        return self if _recorder.active is None and not _plan.used else self._entered(sys._getframe(1))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, where: TracebackType | None
@@ -48,10 +48,11 @@ class Block:
                     self._twins.remove(twin)
                     twin._end(error)
                     return
-        self._end(error)
+        if self._open is not None:
+            self._end(error)
 
     async def __aenter__(self) -> Self:
-        return self if _recorder.active is None else self._entered(sys._getframe(1))
+        return self if _recorder.active is None and not _plan.used else self._entered(sys._getframe(1))
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, where: TracebackType | None
@@ -69,11 +70,12 @@ class Block:
             name: value for name, value in self._fields.items() if value is not UNSET and value is not None
         }
         fields = self._guess(signature, told) | told
+        constants = self._fields | fields
         getters = {name: signature.getter(fields[name]) for name in self._located if name in fields}
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block:
             arguments = signature.bind(args, kwargs)
-            block = type(self)(self._kind, **(self._fields | fields | _located(getters, arguments)))
+            block = type(self)(self._kind, **(constants | _located(getters, arguments)))
             block._decorates = signature
             block._begin(None)
             return block
@@ -83,6 +85,9 @@ class Block:
     def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
         """Where a decorated function's fields are, as far as the decorator was not told."""
         return {}
+
+    def _guard(self) -> None:
+        """Raises if a rerun must not enter this block."""
 
     def _stand_in(self) -> Any:
         """What a decorated function gives without being called, in a rerun; UNSET to call it."""
@@ -118,6 +123,8 @@ class Block:
 
     def _entered(self, caller: FrameType) -> Self:
         """A block that is entered again while it is open gets a twin for the second span."""
+        if _plan.used:
+            self._guard()
         block = self
         if self._open is not None:
             block = type(self)(self._kind, **self._fields)
@@ -131,13 +138,11 @@ class Block:
             return
         try:
             position = _context.current()
-            if position.node is None:
+            if (outer := position.node) is None:
                 recorder.join()
             span = recorder.start(self._name(recorder.capture), position)
-            run = self._run_within(position.node.run if position.node else None, recorder, span)
-            node = Node(
-                span.live, run, position.node, bound=position.node is not None and position.node.bound
-            )
+            run = self._run_within(outer.run if outer else None, recorder, span)
+            node = Node(span.live, run, outer, bound=outer is not None and outer.bound)
             _context.enter(node, trace.set_span_in_context(span.live, position.context), caller)
             self._open = (recorder, span, node, {})
             if _context.may_serve_another_scope(node):
@@ -157,7 +162,9 @@ class Block:
             except Exception as trouble:
                 warn_once(f"a {self._kind} span could not be finished whole", trouble)
             if self._place(attributes, node.run, recorder):
-                failure = _failure(error, attributes, recorder) if _is_failure(error) else ()
+                failure = (
+                    _failure(error, attributes, recorder) if error is not None and _is_failure(error) else ()
+                )
                 recorder.finish(span, self._name(recorder.capture), attributes, *failure)
             else:
                 span.live.end()
@@ -180,10 +187,11 @@ class Block:
 
 def bare_or_told(first: object, field: str, block: Block) -> Any:
     """Serves both `@mt.tool` and `mt.tool("name")`: the first argument is the function, or `field`."""
+    if first is UNSET:
+        return block
     if isinstance(first, classmethod) or callable(first):
         return block(first)  # type: ignore[type-var]
-    if first is not UNSET:
-        block._fields[field] = first
+    block._fields[field] = first
     return block
 
 
@@ -198,10 +206,10 @@ def _located(getters: Mapping[str, Callable[[Arguments], Any]], arguments: Argum
     return found
 
 
-def _is_failure(error: BaseException | None) -> bool:
+def _is_failure(error: BaseException) -> bool:
     if isinstance(error, SystemExit):
         return bool(error.code)
-    return error is not None and not isinstance(error, GeneratorExit)
+    return not isinstance(error, GeneratorExit)
 
 
 def _failure(error: Any, attributes: Attributes, recorder: Recorder) -> tuple[trace.Status, list[Event]]:

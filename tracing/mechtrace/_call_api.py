@@ -10,8 +10,9 @@ from typing import Any, overload
 
 from mechtrace import _recorder
 from mechtrace._block import F, bare_or_told
-from mechtrace._calls import ModelCall, Run, Step, ToolCall, ToolOffer
+from mechtrace._calls import ModelCall, Run, Step, ToolCall
 from mechtrace._capture import UNSET
+from mechtrace._tool_offer import ToolOffer
 
 
 @overload

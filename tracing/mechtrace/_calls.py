@@ -173,21 +173,3 @@ class ToolCall(Step):
     def _streamed(self, values: list[Any], whole: bool) -> None:
         super()._streamed(values, whole)
         self._whole_result = False
-
-
-class ToolOffer(Step):
-    def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
-        return {}
-
-    def _returned(self, value: Any) -> Any:
-        from mechtrace._tool_arm import offered  # it imports this module
-
-        return super()._returned(
-            offered(value, by_toolbox=False) if isinstance(value, list | tuple | dict) else value
-        )
-
-    def _streamed(self, values: list[Any], whole: bool) -> None:
-        self.output = values  # the caller has them already, so they cannot be changed
-
-    def _closing(self, capture: Capture) -> Attributes:
-        return {} if self.output is None else {names.TOOL_DEFINITIONS: capture.definitions(self.output)}

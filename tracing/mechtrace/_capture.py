@@ -1,12 +1,12 @@
 """Decides what of a user's text is kept. Every string on a span passes through here."""
 
-import json
 import re
 from collections.abc import Callable, Iterable
+from json.encoder import encode_basestring as quoted
 from typing import Final, NamedTuple
 
-from mechtrace._content import as_text, content_hash, count_words, hash_key, well_formed
-from mechtrace._secrets import mask_secrets
+from mechtrace._content import as_text, content_hash, count_words, hash_key, key_text, well_formed
+from mechtrace._secrets import mask_secrets, may_hold_secrets
 from mechtrace._warnings import warn_once
 
 _PHRASE = re.compile(r"\s|[^\x00-\x7f]{8}")
@@ -62,8 +62,7 @@ class Capture:
 
     def name(self, value: object) -> str:
         """A key, scope or label. It stays readable; if masking changes it, a hash keeps it distinct."""
-        plain = value if isinstance(value, str) else (as_text(value) or "").strip('"')
-        text = well_formed(plain)
+        text = key_text(value)
         masked = mask_secrets(self._redacted(text[:MAX_NAME]) if self._redacts_names else text[:MAX_NAME])
         return text if masked == text else f"{masked}#{content_hash(text)[:8]}"
 
@@ -77,25 +76,40 @@ class Capture:
         """The JSON for a span's records. Past MAX_RECORDS_TEXT the text is left out, never a record."""
         records = []
         room = 0 if self._hash_only else MAX_RECORDS_TEXT
-        for item in items:
-            record: dict[str, object] = {}
-            text = None if item.content is UNSET else as_text(item.content)
-            if item.key is not None:
-                record["id"] = self.key(item.key)
+        given = [(item, None if item.content is UNSET else as_text(item.content)) for item in items]
+        as_given = self._leaves_unchanged(given)
+        for (key, _, scope, whole, deleted), text in given:
+            fields = ""
+            if key is not None:
+                fields += f',"id":{quoted(str(key) if as_given else self.key(key))}'
             if text is not None:
-                record["hash"] = content_hash(text)
-                record["words"] = count_words(text)
+                fields += f',"hash":"{content_hash(text)}","words":{count_words(text)}'
                 if room > 0:
-                    record["content"] = self._masked(text)
+                    fields += f',"content":{quoted(text if as_given else self._masked(text))}'
                     room -= min(len(text), MAX_TEXT)
-            if item.scope is not None:
-                record["scope"] = self.name(item.scope)
-            if item.whole is not UNSET and (whole := as_text(item.whole)) is not None:
-                record["whole_hash"] = content_hash(whole)
-            if item.deleted:
-                record["deleted"] = True
-            records.append(record)
-        return json.dumps(records, ensure_ascii=False, separators=(",", ":"))
+            if scope is not None:
+                fields += f',"scope":{quoted(self.name(scope))}'
+            if whole is not UNSET and (whole := as_text(whole)) is not None:
+                fields += f',"whole_hash":"{content_hash(whole)}"'
+            if deleted:
+                fields += ',"deleted":true'
+            records.append(f"{{{fields[1:]}}}")
+        return f"[{','.join(records)}]"
+
+    def _leaves_unchanged(self, given: list[tuple[Item, str | None]]) -> bool:
+        """Whether no key or text needs masking or cutting. One look at all costs little more than at one."""
+        if self._hash_only or self._redact is not None:
+            return False
+        texts, size = [], 0
+        for item, text in given:
+            if (key := item.key) is not None:
+                if type(key) is not str or len(key) > MAX_NAME or not key.isascii():
+                    return False
+                texts.append(key)
+            if text is not None:
+                texts.append(text)
+                size += len(text)
+        return size <= MAX_TEXT and not may_hold_secrets("\n".join(texts))
 
     def _masked(self, text: str, limit: int | None = None) -> str:
         limit = limit or MAX_TEXT

@@ -2,10 +2,10 @@
 
 import dataclasses
 import hashlib
-import json
 import re
 from collections.abc import Mapping
 from enum import Enum
+from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any
 
 from mechtrace._conventions import HASH_PREFIX
@@ -13,12 +13,17 @@ from mechtrace._conventions import HASH_PREFIX
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf'"\w+":|([{_CJK}]{{1,2}}|[A-Z]\w*(?: [A-Z]\w*)+|\w[^\s"{_CJK}]*)')
 _WORDS_SAMPLE = 160
+_MARKS = bytes(byte for byte in range(128) if re.match(r"[^\w\s]", chr(byte)))
+_LOWER = bytes(byte for byte in range(128) if re.match(r"[a-z0-9_]", chr(byte)))
+_SHAPES = re.sub(rb"[\x1c-\x1f]", b"\n", re.sub(rb"[A-Z]", b"A", bytes(range(256))))
 
 
 def as_text(value: object) -> str | None:
     """Text as it is, anything else as canonical JSON; None for a value that has no such form."""
+    if type(value) is str and value.isascii():
+        return value
     try:
-        if isinstance(value, bytes | bytearray):
+        if isinstance(value, (bytes, bytearray)):
             return value.decode(errors="backslashreplace")
         return well_formed(value if isinstance(value, str) else _canonical(value))
     except Exception:  # cycles, or a __repr__ or property that raises
@@ -33,7 +38,7 @@ def well_formed(text: str) -> str:
 
 
 def content_hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
 
 
 def hash_key(text: str) -> str:
@@ -43,7 +48,7 @@ def hash_key(text: str) -> str:
 
 def key_text(key: object) -> str:
     """A key, scope or label as text: 7 and "7" are the same key."""
-    return key if type(key) is str else (as_text(key) or "").strip('"')
+    return well_formed(key) if isinstance(key, str) else (as_text(key) or "").strip('"')
 
 
 def count_words(text: str) -> int:
@@ -51,15 +56,27 @@ def count_words(text: str) -> int:
 
     A capitalised name is one, two CJK characters are one, and a JSON key is none.
     """
-    words = _WORD.findall(text, 0, _WORDS_SAMPLE)
+    sample = text[:_WORDS_SAMPLE]
+    if sample.isascii() and '"' not in sample:
+        plain = sample.encode()
+        if b"A A" not in plain.translate(_SHAPES, _LOWER):  # no name: the pattern would count the same
+            return len(plain.translate(_SHAPES, _MARKS).split())
+    words = _WORD.findall(sample)
     return len(words) - words.count("")
 
 
 def _canonical(value: object) -> str:
     try:
-        return _ENCODER.encode(value)
+        return _json(value)
     except TypeError:  # keys that JSON cannot hold or sort
-        return _ENCODER.encode(_with_text_keys(value))
+        return _json(_with_text_keys(value))
+
+
+def _json(value: object) -> str:
+    """Compact, with sorted keys. `json.dumps` spends most of a small value's time on its way to this call."""
+    return "".join(
+        c_make_encoder({}, _stand_in, encode_basestring, None, ":", ",", True, False, True)(value, 0)
+    )
 
 
 def _with_text_keys(value: object) -> object:
@@ -90,6 +107,3 @@ def _stand_in(value: Any) -> object:
         plain = {k: v for k, v in fields.items() if k[:1] != "_" and isinstance(v, str | int | float)}
         return plain or f"<{type(value).__qualname__}>"
     return text
-
-
-_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"), default=_stand_in)

@@ -9,13 +9,16 @@ import os
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry import context as otel
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
+from mechtrace._otlp import export_request
 from mechtrace._warnings import warn_once
 
 _MAX_QUEUED_BYTES = 512 * 2**20
@@ -23,6 +26,8 @@ _MAX_BATCH_BYTES = 2 * 2**20  # a gRPC server takes 4 MiB by default
 _MAX_BATCH_SPANS = 512
 _SEND_EVERY = 1.0
 _PATIENCE = 3.0
+
+_Batch = list[tuple[ReadableSpan, bytes]]
 
 
 @dataclass(frozen=True)
@@ -62,13 +67,24 @@ def _variable(name: str) -> str:
     return (os.environ.get(specific) or os.environ.get(general) or "").strip()
 
 
+def _sender_of_encoded(exporter: Any) -> Callable[[_Batch], bool] | None:
+    """Spares a stock exporter encoding each span again. It has no public way; None if this one is gone."""
+    if hasattr(exporter, "_translate_data"):
+        exporter._translate_data = export_request
+        return lambda batch: exporter.export(batch) is SpanExportResult.SUCCESS
+    if hasattr(getattr(exporter, "_client", None), "export"):
+        return lambda batch: exporter._client.export(export_request(batch).SerializeToString()).success
+    return None
+
+
 class ExportQueue:
     """Belongs to one process: a forked child makes a new one."""
 
     def __init__(self, collector: Collector) -> None:
         self._exporter = collector.exporter()
+        self._send_encoded = _sender_of_encoded(self._exporter)
         self._changed = threading.Condition()
-        self._queue: deque[tuple[ReadableSpan, int]] = deque()
+        self._queue: deque[tuple[ReadableSpan, bytes]] = deque()
         self._queued_bytes = 0
         self._added = self._settled = self._delivered = self._flushing = 0
         self._stalled = self._closed = False
@@ -76,12 +92,15 @@ class ExportQueue:
         # multiprocessing's children skip atexit, and run these instead.
         multiprocessing.util.Finalize(None, self.flush, exitpriority=0)
 
-    def add(self, span: ReadableSpan, size: int) -> None:
+    def add(self, span: ReadableSpan, encoded: bytes) -> None:
+        size = len(encoded)
+        if self._send_encoded is not None:
+            span._attributes = None  # so that a long queue does not hold each text twice
         with self._changed:
             if self._queued_bytes + size > _MAX_QUEUED_BYTES:
                 warn_once("the collector is not keeping up, so some spans are not exported")
                 return
-            self._queue.append((span, size))
+            self._queue.append((span, encoded))
             self._queued_bytes += size
             self._added += 1
             if len(self._queue) == _MAX_BATCH_SPANS:
@@ -116,22 +135,26 @@ class ExportQueue:
                 self._send(batch)
         self._exporter.shutdown()
 
-    def _next_batch(self) -> list[ReadableSpan]:
+    def _next_batch(self) -> _Batch:
         with self._changed:
             if len(self._queue) < _MAX_BATCH_SPANS and self._settled >= self._flushing:
                 self._changed.wait(_SEND_EVERY)
-            batch: list[ReadableSpan] = []
+            batch: _Batch = []
             room = _MAX_BATCH_BYTES
-            while self._queue and len(batch) < _MAX_BATCH_SPANS and (not batch or self._queue[0][1] <= room):
-                span, size = self._queue.popleft()
-                batch.append(span)
+            while self._queue and len(batch) < _MAX_BATCH_SPANS:
+                if (size := len(self._queue[0][1])) > room and batch:
+                    break
+                batch.append(self._queue.popleft())
                 room -= size
                 self._queued_bytes -= size
             return batch
 
-    def _send(self, batch: list[ReadableSpan]) -> None:
+    def _send(self, batch: _Batch) -> None:
         try:
-            sent = self._exporter.export(batch) is SpanExportResult.SUCCESS
+            if self._send_encoded is not None:
+                sent = self._send_encoded(batch)
+            else:
+                sent = self._exporter.export([span for span, _ in batch]) is SpanExportResult.SUCCESS
         except Exception as error:
             warn_once("exporting spans failed", error)
             sent = False

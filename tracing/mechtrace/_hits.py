@@ -1,7 +1,7 @@
 """Finds the items in whatever a read returned. None means that the shape is not known."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from mechtrace._capture import UNSET, Item
@@ -15,6 +15,8 @@ LISTS: tuple[type[Any], ...] = (list, tuple, set, frozenset, type({}.values()), 
 
 
 def search_hits(value: object) -> list[Item] | None:
+    if type(value) is list:
+        return _listed(value)
     value = unwrapped(value)
     if value is None:
         return []
@@ -26,9 +28,7 @@ def search_hits(value: object) -> list[Item] | None:
         return [Item(key, content) for key, content in value.items() if content is not None]
     if record := _record(value):
         return [record]
-    if isinstance(value, LISTS):
-        return _all([Item(content=v) if isinstance(v, str) else _record(v) for v in value if v is not None])
-    return None
+    return _listed(value) if isinstance(value, LISTS) else None
 
 
 def keyed_hits(key: object, value: object) -> list[Item]:
@@ -93,6 +93,10 @@ def unwrapped(value: object) -> object:
     return value
 
 
+def _listed(values: Iterable[object]) -> list[Item] | None:
+    return _all([Item(content=v) if isinstance(v, str) else _record(v) for v in values if v is not None])
+
+
 def _mapping_record(value: Mapping[Any, Any]) -> Item | None:
     record = _record(value)
     if record and record.content is not UNSET and (record.key is not None or set(value) <= _BESIDE_CONTENT):
@@ -101,25 +105,29 @@ def _mapping_record(value: Mapping[Any, Any]) -> Item | None:
 
 
 def _first_set(record: object, names: tuple[str, ...]) -> str | None:
-    record = dict(record) if isinstance(record, sqlite3.Row) else record
-    return next((name for name in names if _field(record, (name,)) is not None), None)
+    get = _getter(dict(record) if isinstance(record, sqlite3.Row) else record)
+    return next((name for name in names if _field(get, (name,)) is not None), None)
 
 
 def _record(value: object, keys: tuple[str, ...] = _KEY, contents: tuple[str, ...] = CONTENT) -> Item | None:
     if isinstance(value, sqlite3.Row):
         value = dict(value)
-    key, content = _field(value, keys), _field(value, contents)
+    get = value.get if type(value) is dict else _getter(value)
+    key, content = _field(get, keys), _field(get, contents)
     if key is None and content is None:
         return None
-    scope = _field(value, ("scope",))
-    scope = scope if isinstance(scope, str | int) else None
-    return Item(key, UNSET if content is None else content, scope, whole=value)
+    if (scope := get("scope")) is not None and not isinstance(scope, str | int):
+        scope = None
+    return Item(key, UNSET if content is None else content, scope, value)
 
 
-def _field(value: object, names: tuple[str, ...]) -> object:
-    mapping = value if isinstance(value, Mapping) else None
+def _getter(value: object) -> Callable[[str], object]:
+    return value.get if isinstance(value, Mapping) else lambda name: getattr(value, name, None)
+
+
+def _field(get: Callable[[str], object], names: tuple[str, ...]) -> object:
     for name in names:
-        found = getattr(value, name, None) if mapping is None else mapping.get(name)
+        found = get(name)
         if found is not None and not callable(found):
             return found
     return None

@@ -37,6 +37,9 @@ class _UnseededIds(IdGenerator):
         return _random.getrandbits(128) or 1
 
 
+IDS = _UnseededIds()
+
+
 def own_provider() -> sdk.TracerProvider:
     return sdk.TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
 
@@ -44,7 +47,7 @@ def own_provider() -> sdk.TracerProvider:
 def tracer_of(provider: sdk.TracerProvider) -> trace.Tracer:
     tracer = copy.copy(provider.get_tracer(LIBRARY))
     if isinstance(tracer, sdk.Tracer):
-        tracer.id_generator = _UnseededIds()
+        tracer.id_generator = IDS
     return tracer
 
 

@@ -22,7 +22,8 @@ from mechtrace._content import content_hash
 from mechtrace._context import Node, Position, RunState, begin_run
 from mechtrace._export import Collector, ExportQueue
 from mechtrace._inbox import InboxWriter
-from mechtrace._otlp import SpanEncoder
+from mechtrace._lone_span import LoneSpan
+from mechtrace._otlp import Framer, encode_span
 from mechtrace._plan import Rerun
 from mechtrace._warnings import warn_once
 
@@ -82,7 +83,7 @@ class Recorder:
         self._rerun_inbox: tuple[str, InboxWriter] | None = None
         self._export: ExportQueue | None = None
         self._lock = threading.RLock()
-        self._encoder = SpanEncoder()
+        self._framer = Framer()
         self._application: sdk.TracerProvider | None = None
         self._use(_provider.own_provider())
         self.join(provider)
@@ -138,11 +139,14 @@ class Recorder:
 
     def start(self, name: str, position: Position) -> OpenSpan:
         parent, start = parent_span(position), self.now()
-        live = self._tracer.start_span(
-            name, trace.set_span_in_context(parent, position.context), start_time=start
-        )
         ids = parent.get_span_context()
-        return OpenSpan(live, ids if ids.is_valid else None, start, _plan.rerun())
+        above = ids if ids.is_valid else None
+        if self._application is None:
+            live: trace.Span = LoneSpan(name, above, start, self._tracer)
+        else:
+            context = trace.set_span_in_context(parent, position.context)
+            live = self._tracer.start_span(name, context, start_time=start)
+        return OpenSpan(live, above, start, _plan.rerun())
 
     def finish(
         self,
@@ -155,7 +159,8 @@ class Recorder:
         live, end = span.live, self.now()
         added: dict[str, Any] = {}
         added_events: list[sdk.Event] = []
-        if isinstance(live, sdk.Span):  # what the application put on it through get_current_span()
+        if live.is_whole if type(live) is LoneSpan else isinstance(live, sdk.Span):
+            assert isinstance(live, sdk.Span)  # the application may have added to it, by get_current_span()
             added = _provider.masked_attributes(live.attributes, self.capture)
             added_events = _provider.masked_events(live, self.capture)
         self._deliver(
@@ -231,10 +236,10 @@ class Recorder:
         self._tracer, self._resource = _provider.tracer_of(provider), _provider.resource_of(provider)
 
     def _deliver(self, span: sdk.ReadableSpan, rerun: Rerun | None) -> None:
-        payload = self._encoder.encode(span)
+        encoded = encode_span(span)
         if (inbox := self._inbox if rerun is None else self._inbox_of(rerun)) is not None:
             try:
-                inbox.append(self._as_stored(span, inbox.store) or payload)
+                inbox.append(self._framer.frame(span, self._as_stored(span, inbox.store) or encoded))
             except OSError as error:
                 self.dropped += 1
                 warn_once(f"cannot write to {self.settings.store}, so spans are being dropped", error)
@@ -242,7 +247,7 @@ class Recorder:
         # An application with its own provider exports to the OTEL_* endpoint itself, our spans too.
         if collector is not None and (collector.endpoint is not None or self._application is None):
             try:
-                self._queue_for(collector).add(span, len(payload))
+                self._queue_for(collector).add(span, encoded)
             except Exception as error:
                 warn_once("the OTLP exporter could not start", error)
             if self.exiting:
@@ -254,7 +259,7 @@ class Recorder:
             return None
         lighter = copy.copy(span)
         lighter._attributes = attributes
-        return self._encoder.encode(lighter)
+        return encode_span(lighter)
 
     def _inbox_of(self, rerun: Rerun) -> InboxWriter | None:
         if rerun.store is None:

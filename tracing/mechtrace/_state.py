@@ -1,12 +1,11 @@
 """Reads, writes and deletes of memory, skills and session history."""
 
-import sys
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from mechtrace import _conventions as names
-from mechtrace import _guesses, _hits, _journal, _plan, _recorder
+from mechtrace import _guesses, _hits, _journal, _plan
 from mechtrace._arguments import Signature
 from mechtrace._block import Attributes, Block
 from mechtrace._capture import UNSET, Capture, Item
@@ -31,13 +30,19 @@ class _StateBlock(Block):
         self._fields["key"] = value
 
     def _name(self, capture: Capture) -> str:
-        return self._kind if self.key is None else f"{self._kind} {capture.key(self.key)}"
+        key = self.key
+        return self._kind if key is None else f"{self._kind} {capture.key(key)}"
 
     def _closing(self, capture: Capture) -> Attributes:
         place = names.fields_of(self._kind)
-        named = {names.SCOPE: self._fields["scope"], place.source: self._fields["source"]}
-        attributes = {name: capture.name(value) for name, value in named.items() if value is not None}
-        return attributes if self.key is None else attributes | {place.key: capture.key(self.key)}
+        attributes = {}
+        if (scope := self._fields["scope"]) is not None:
+            attributes[names.SCOPE] = capture.name(scope)
+        if (source := self._fields["source"]) is not None:
+            attributes[place.source] = capture.name(source)
+        if (key := self.key) is not None:
+            attributes[place.key] = capture.key(key)
+        return attributes
 
 
 class Read(_StateBlock):
@@ -54,6 +59,8 @@ class Read(_StateBlock):
         `items` maps a value of your own shape to records, a {key: content} dict or (key, content) pairs.
         Several calls, one for each page of results, add up.
         """
+        if self._open is None and not _plan.used:
+            return value
         items, found = items or self._fields["items"], None
         if (sieve := self._sieve_in_force()) is not None:
             value, found = sieve.sift(value, lambda v: self._hits_in(v, items), own_shape=items is not None)
@@ -137,25 +144,20 @@ class Read(_StateBlock):
         attributes = super()._closing(capture)
         if self._found is not None and not self._unknown:
             attributes[names.fields_of(self._kind).records] = capture.records(self._found)
-        flags = {names.COMPLETE: self._fields.get("complete"), names.FROZEN: self._fields.get("frozen")}
         if (sieve := self._sieve) is not None and (summary := sieve.summary(capture)) is not None:
-            attributes[names.INTERVENTION], flags[names.COMPLETE] = summary, False
-        return attributes | {name: True for name, on in flags.items() if on}
+            attributes[names.INTERVENTION] = summary
+        elif self._fields.get("complete"):
+            attributes[names.COMPLETE] = True
+        if self._fields.get("frozen"):
+            attributes[names.FROZEN] = True
+        return attributes
 
 
 class _Change(_StateBlock):
     _skippable = False
 
-    def __enter__(self) -> Self:
-        self._guard()
-        return self if _recorder.active is None else self._entered(sys._getframe(1))
-
-    async def __aenter__(self) -> Self:
-        self._guard()
-        return self if _recorder.active is None else self._entered(sys._getframe(1))
-
     def _guard(self) -> None:
-        if _plan.used and not self._skippable and (rerun := _plan.rerun()) and rerun.read_only:
+        if not self._skippable and (rerun := _plan.rerun()) and rerun.read_only:
             _journal.event(rerun, "block_write")
             if rerun.refuses_writes:
                 raise _plan.WriteRefused(f"{self._kind} in a `with` block")
@@ -190,9 +192,9 @@ class Write(_Change):
     def content(self, value: Any) -> None:
         self._fields["content"] = value
         if self._open is not None:
-            self._written = _frozen(Item(content=value))
+            self._written = _text_now(value)
 
-    _written = Item()
+    _written: object = UNSET
 
     def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
         return _guesses.for_write(signature, told)
@@ -206,14 +208,12 @@ class Write(_Change):
         return value
 
     def _opening(self, capture: Capture) -> Attributes:
-        self._written = _frozen(Item(content=self._fields["content"]))
+        self._written = _text_now(self._fields["content"])
         return {}
 
     def _closing(self, capture: Capture) -> Attributes:
         attributes, fields = super()._closing(capture), self._fields
-        attributes[names.fields_of(self._kind).records] = capture.records(
-            [self._written._replace(key=self.key)]
-        )
+        attributes[names.fields_of(self._kind).records] = capture.records([Item(self.key, self._written)])
         for name, field in ((names.RETIRES, "retires"), (names.SKILL_TOOLS, "tools")):
             if values := fields.get(field):
                 several = isinstance(values, list | tuple | set | frozenset)
@@ -236,12 +236,14 @@ class Delete(_Change):
 
 def _frozen(item: Item) -> Item:
     """The item as it is now: the agent may change a dict or object afterwards."""
-    if isinstance(item.content, str) and item.whole is UNSET:
-        return item
-    content, whole = (
-        UNSET if v is UNSET or (text := as_text(v)) is None else text for v in (item[1], item[3])
+    key, content, scope, whole, deleted = item
+    return Item(
+        key, content if type(content) is str else _text_now(content), scope, _text_now(whole), deleted
     )
-    return item._replace(content=content, whole=whole)
+
+
+def _text_now(value: object) -> object:
+    return UNSET if value is UNSET or (text := as_text(value)) is None else text
 
 
 def _nanoseconds(moment: object) -> int | None:
