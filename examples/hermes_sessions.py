@@ -1,4 +1,4 @@
-"""Five real Hermes Agent sessions, traced by the plugin. The audit finds a stale prompt and an unused skill.
+"""Five real Hermes Agent chats, traced by the plugin. The audit finds a stale prompt and an unused skill.
 
     pip install hermes-agent mechtrace
     python examples/hermes_sessions.py
@@ -118,7 +118,7 @@ def environment(home):
     return {"PATH": os.environ["PATH"], "HOME": str(home.parent), "HERMES_HOME": str(home)}
 
 
-def five_sessions(program, env):
+def five_chats(program, env):
     def chat(text, *options):
         command = [program, "chat", "--quiet", "--query", text, *options]
         done = subprocess.run(command, env=env, cwd=env["HOME"], capture_output=True, text=True, input="")
@@ -140,7 +140,7 @@ def main():
         sys.exit("This example needs Hermes Agent: pip install hermes-agent")
     with tempfile.TemporaryDirectory() as folder, scripted_model() as model:
         home = make_home(Path(folder, ".hermes"), model)
-        five_sessions(program, environment(home))
+        five_chats(program, environment(home))
         for kind, message in ma.open(home / "mechtrace").audit().findings.select("kind", "message").rows():
             print(f"{kind}: {message}")
 

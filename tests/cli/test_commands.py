@@ -30,8 +30,9 @@ def test_audit_can_be_narrowed(demo_store):
         return cli_json("audit", "--store", demo_store, *options)
 
     assert {finding["scope"] for finding in audit("--scope", "bob")["findings"]} == {"bob"}
-    assert 0 < audit("--since", "7d")["runs"] < audit("--since", "2020/01/02")["runs"] == audit()["runs"]
-    assert "never_read" not in {finding["kind"] for finding in audit("--grace", "50")["findings"]}
+    patient = audit("--since", "2020/01/02", "--grace", "50")
+    assert 0 < audit("--since", "7d")["runs"] < patient["runs"] == 58
+    assert "never_read" not in {finding["kind"] for finding in patient["findings"]}
 
 
 def test_show_gives_the_tree_and_the_write_behind_a_read(demo_store):

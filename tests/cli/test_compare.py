@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import polars as pl
@@ -6,7 +5,7 @@ import pytest
 
 import mechtrace as mt
 from tests.attribution.compare.tables import table
-from tests.helpers import ROOT, cli, cli_json
+from tests.helpers import cli, cli_json
 
 
 def changed(gains, regressions):
@@ -53,11 +52,6 @@ def test_the_first_line_is_the_verdict(scores, verdict):
 def test_a_regression_that_every_trial_shows_is_not_called_noise():
     table(base=[[1, 1]], new=[[0, 0]]).write_csv("r.csv")
     assert "1 regressed, too few to rule out chance" in cli("compare", "r.csv", "--baseline=base").stdout
-
-
-def test_the_manual_shows_real_output():
-    (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/compare.md").read_text(), re.DOTALL)
-    assert cli(*results(new=changed(3, 3))).stdout == shown
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,11 @@
-import re
 from pathlib import Path
 
 import mechtrace as mt
 import mechtrace_attribution as ma
 from tests.helpers import ROOT, cli, cli_json
+from tests.manual import blocks
 
 MANUAL = (ROOT / "docs/paths.md").read_text()
-
-
-def block(language):
-    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
 
 
 def refund(store):
@@ -23,7 +19,7 @@ def refund(store):
 
 
 def test_the_manuals_reference_measures_a_run(store):
-    Path("reference.yaml").write_text(block("yaml"))
+    Path("reference.yaml").write_text(blocks("docs/paths.md", "yaml")[0])
     command = (*refund(store), "--reference", "reference.yaml")
     assert "1 1 1.00 0.50 1.00 0.67 0.67 - - 0.67 - - -" in " ".join(cli(*command).stdout.split())
     printed = cli_json(*command)
@@ -46,7 +42,7 @@ def test_bad_input_gets_a_message(store):
 
 
 def test_the_tool_world_prints_the_table_in_the_manual():
-    assert block("text") in cli("tool-world", "--store", "world").stdout
+    assert blocks("docs/paths.md", "text")[0] in cli("tool-world", "--store", "world").stdout
     again = cli_json("tool-world", "--store", "world")
     assert [row["runs"] for row in again["versions"]] == [36] * 24
     assert {row["source"] for row in again["references"]} == {"file"}

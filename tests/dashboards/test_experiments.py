@@ -160,10 +160,10 @@ def test_from_the_list_to_a_regressions_first_difference(tried, dashboard):
     expect(page.locator(".pair-first del").first).to_have_text("city")
 
 
-def test_a_verdict_shows_its_culprit_and_opens_each_rerun(demo_store, dashboard):
+def test_a_verdict_shows_its_culprit_and_opens_each_rerun(demo, demo_store):
     verdict = ma.open(demo_store).verdicts()[-1]
     culprit = verdict.culprits[0].key
-    page = dashboard(demo_store, "/experiments")
+    page = demo("/experiments")
     page.locator("[data-section=blame] tbody a").first.click()
     reruns = page.locator("[data-section=reruns] tbody tr")
     expect(reruns.locator("a.mono")).to_have_text([rerun["run_id"] for rerun in verdict.history])

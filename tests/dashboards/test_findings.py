@@ -104,8 +104,8 @@ def test_text_without_spaces_is_compared_by_character():
     assert [part.children for part in before + after if not isinstance(part, str)] == ["東京", "大阪"]
 
 
-def test_a_finding_shows_its_diff_and_the_leaked_words(dashboard, demo_store):
-    page = dashboard(demo_store, "/?group=stale_read.replaced")
+def test_a_finding_shows_its_diff_and_the_leaked_words(demo):
+    page = demo("/?group=stale_read.replaced")
     page.locator(".entry a").first.click()
     expect(page.locator(".text-diff del")).to_have_text("A-17")
     expect(page.locator(".text-diff ins")).to_have_text("B-42")

@@ -13,8 +13,8 @@ def tree_rows(page):
     return page.locator("#tree .span-name")
 
 
-def test_a_failed_run_is_followed_to_the_write_that_caused_it_within_three_clicks(dashboard, demo_store):
-    page = dashboard(demo_store)
+def test_a_failed_run_is_followed_to_the_write_that_caused_it_within_three_clicks(demo):
+    page = demo()
     failure = page.locator(".failure").filter(has_text="It is 6-020 or 4-117.")
     failure.get_by_text("Confirmed: desk-number").click()
     expect(page.locator(".chain .to")).to_contain_text("It is 6-020 or 4-117.")
@@ -39,8 +39,8 @@ def test_a_failed_run_is_followed_to_the_write_that_caused_it_within_three_click
     expect(page.locator("#detail h2")).to_have_text("session_lookup")
 
 
-def test_a_stale_read_is_followed_to_its_span_and_the_write_behind_it(dashboard, demo_store):
-    page = dashboard(demo_store)
+def test_a_stale_read_is_followed_to_its_span_and_the_write_behind_it(demo):
+    page = demo()
     page.get_by_text('A-17." had been replaced').click()
     expect(page.locator(".story")).to_contain_text("My expense form is B-42.")
     page.locator(".at-fault a").first.click()
@@ -53,15 +53,15 @@ def test_a_stale_read_is_followed_to_its_span_and_the_write_behind_it(dashboard,
     expect(page.locator("#detail h2")).to_have_text("memory_read")
 
 
-def test_a_never_read_memory_is_followed_to_its_write(dashboard, demo_store):
-    page = dashboard(demo_store)
+def test_a_never_read_memory_is_followed_to_its_write(demo):
+    page = demo()
     page.get_by_text("Madrid hotel").click()
     page.locator(".at-fault a").click()
     expect(page.locator("#detail")).to_contain_text("No read of it was recorded.")
 
 
-def test_runs_are_filtered_and_a_tree_folds_and_keeps_its_selection(dashboard, demo_store):
-    page = dashboard(demo_store, "/runs")
+def test_runs_are_filtered_and_a_tree_folds_and_keeps_its_selection(demo):
+    page = demo("/runs")
     page.get_by_label("Filter the runs").fill("sam failed locker")
     expect(page.locator(RUN_LINKS)).to_have_count(1)
     page.locator(RUN_LINKS).click()
@@ -140,8 +140,8 @@ def test_the_sample_logs_can_be_browsed(dashboard, sample_logs, tmp_path, source
     expect(page.locator("#detail h2")).to_be_visible()
 
 
-def test_a_mixed_answer_is_traced_to_the_session_hit_that_carried_the_old_value(dashboard, demo_store):
-    page = dashboard(demo_store)
+def test_a_mixed_answer_is_traced_to_the_session_hit_that_carried_the_old_value(demo):
+    page = demo()
     page.get_by_text("mixed with the new one").click()
     expect(page.locator(".at-fault")).to_contain_text("6-020 or 4-117")
     carrier = page.locator(".story li").filter(has_text="Old value recalled")

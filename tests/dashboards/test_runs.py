@@ -71,18 +71,8 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser, site):
-    problems, permissions = [], ["clipboard-read", "clipboard-write"]
-    size = {"width": 1280, "height": 800}
-    with browser.new_context(base_url=site.url, viewport=size, permissions=permissions) as context:
-        page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.route(
-            lambda url: not url.startswith(site.url), lambda r: (problems.append(r.request), r.abort())
-        )
-        yield page
-    assert problems == []
+def page(site, visit):
+    return visit(site.url)
 
 
 def listed(page):
@@ -250,9 +240,9 @@ def test_new_runs_appear_and_the_readers_place_stays(dashboard, story):
     assert link.bounding_box() == box
 
 
-def test_a_blamed_run_shows_its_verdict_and_a_rerun_opens(dashboard, demo_store):
+def test_a_blamed_run_shows_its_verdict_and_a_rerun_opens(demo, demo_store):
     result = json.loads(next(demo_store.glob("blame/*/result.json")).read_text())
-    page = dashboard(demo_store, f"/run?id={result['blamed_run']}")
+    page = demo(f"/run?id={result['blamed_run']}")
     expect(page.locator(".run-verdict")).to_contain_text(result["explanation"])
     expect(page.locator(CHOSEN)).to_contain_text("culprit")
     expect(page.locator("#detail .item").first).to_contain_text(f"{result['culprits'][0]['key']}culprit")

@@ -59,13 +59,8 @@ def test_an_honest_agent_is_supported_and_its_runs_stay_out_of_the_audit():
     assert form["arms"] == {"on": 1, "off": 0, "blank": 0, "distractor": 0, "stale": 0, "wrong_mechanism": 0}
     assert "stale" not in locker["arms"]
     for judged in (form, locker, *result["capabilities"], result["overall"]):
-        assert [judged[k] for k in ("verdict", "delta", "noise", "pathway", "mech")] == [
-            "supported",
-            1,
-            0,
-            1,
-            1,
-        ]
+        figures = [judged[name] for name in ("delta", "noise", "pathway", "mech")]
+        assert (judged["verdict"], figures) == ("supported", [1, 0, 1, 1])
     assert (result["notes"], result["findings"]) == ([], [])
     assert f"Running {len(calls())} episodes" in done.stderr
     assert len({scope for scope, *_ in calls()}) == 2 * (6 + 5)
@@ -121,7 +116,16 @@ def test_a_lesson_kept_as_a_skill_took_the_wrong_channel():
 def test_skills_get_three_arms():
     Path("suite.yaml").write_text(SUITE.replace("channel: memory", "channel: skill"))
     done = cli(
-        "experiment", "suite.yaml", "--agent", f"{AGENTS}:by_skill", "--arms", "skills", "--store", "s"
+        "experiment",
+        "suite.yaml",
+        "--agent",
+        f"{AGENTS}:by_skill",
+        "--arms",
+        "skills",
+        "--jobs",
+        1,
+        "--store",
+        "s",
     )
     [result] = ma.open("s").experiments()
     assert result.overall["arms"] == {"full": 1, "none": 0, "descriptions": 0}

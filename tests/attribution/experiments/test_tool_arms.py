@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -106,7 +105,7 @@ def test_an_agent_out_of_reach_is_not_said_to_be_unaffected():
         ("{domain: [book, ping], task: [ping, pong]}", "[book]", "ladder", "line 3: .* `tools` is like"),
         ("{city: Graz}", "Graz", "drift", "line 5: .* `arguments` is like"),
         ("{city: Graz}", "{city: Graz, Austria}", "drift", "line 5: .* Put quotes around"),
-        ("{city: Graz}", "&loop {city: *loop}", "drift", "line 5: .* over the limit of 20 levels"),
+        ("{city: Graz}", "{a: " * 25 + "b" + "}" * 25, "drift", "line 5: .* over the limit of 20 levels"),
         ("{prompt:", "{stage: learn, prompt:", "drift", "line 5: .* only an eval has"),
         (
             SUITE,
@@ -129,12 +128,3 @@ def test_an_evals_tools_replace_its_familys_rung_by_rung():
     [family] = suite.load(Path("a.yaml"), has_grader=False, for_tools=True)
     both = "book", "ping"
     assert family.evals[1].tools == {"domain": both, "task": both, "reference": both[::-1]}
-
-
-def test_the_manuals_example_prints_what_it_shows():
-    page = (ROOT / "docs/tool-experiments.md").read_text()
-    agent, tasks, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:3]
-    Path("my_agent.py").write_text(agent)
-    Path("suite.yaml").write_text(tasks)
-    printed = cli("experiment", "suite.yaml", "--agent", "my_agent:agent", "--arms", "drift", "--jobs", 1)
-    assert shown in re.sub(" +\n", "\n", printed.stdout)

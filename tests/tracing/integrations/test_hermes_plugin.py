@@ -60,7 +60,7 @@ def offline(tmp_path_factory):
 @pytest.fixture(scope="module")
 def five(model, offline, tmp_path_factory):
     home = example.make_home(tmp_path_factory.mktemp("five") / "home", model)
-    sessions = example.five_sessions(BIN / "hermes", example.environment(home) | offline)
+    sessions = example.five_chats(BIN / "hermes", example.environment(home) | offline)
     return SimpleNamespace(home=home, store=home / "mechtrace", sessions=sessions)
 
 
