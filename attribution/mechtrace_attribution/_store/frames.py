@@ -13,7 +13,7 @@ def read_frames(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
     It stops at a torn frame. A frame of the right length with a wrong checksum is yielded empty.
     """
     size = path.stat().st_size
-    with path.open("rb") as file:
+    with path.open("rb", buffering=2**18) as file:
         file.seek(offset)
         while len(header := file.read(HEADER.size)) == HEADER.size:
             length, checksum = HEADER.unpack(header)

@@ -1,16 +1,28 @@
 """The list of live segments. Replacing this one file is what commits a fold or a merge."""
 
-import dataclasses
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mechtrace_attribution._errors import MechtraceError
 
 MANIFEST = "manifest.json"
 SEGMENTS = "segments"
+
+_SEGMENT_NAME = re.compile(r"[\w-]{1,100}\.parquet", re.ASCII)
+
+
+class Seal(NamedTuple):
+    """A segment's file as it was written, and the times that its spans lie between."""
+
+    size: int
+    crc32: int
+    modified_ns: int
+    first_ns: int
+    last_ns: int
 
 
 @dataclass
@@ -22,38 +34,84 @@ class Manifest:
     folded: dict[str, int] = field(default_factory=dict)
     # Replaced segments that a reader may still have open: when each was replaced.
     retired: dict[str, float] = field(default_factory=dict)
-    # Reserved in format 1, and carried over unchanged: forgotten scopes, and the lineage of pruned runs.
+    # Forgotten scopes, and the lineage of pruned runs.
     forgotten: list[Any] = field(default_factory=list)
     pruned: list[Any] = field(default_factory=list)
+    # Segments that were found damaged or missing: how many spans each held.
+    lost: dict[str, int] = field(default_factory=dict)
+    # Of live and lost segments. One from the first release has none until the next fold.
+    seals: dict[str, Seal] = field(default_factory=dict)
+    # Not saved: the folder that has the segments, if the store itself cannot be written to.
+    shadow: Path | None = None
 
     @classmethod
     def load(cls, store: Path) -> "Manifest":
         path = store / MANIFEST
         has_segments = any((store / SEGMENTS).glob("*.parquet"))  # before the read: a fold may be starting
         try:
-            return cls(**json.loads(path.read_bytes()))
+            return cls._checked(json.loads(path.read_bytes()))
         except FileNotFoundError:
             if has_segments:
                 raise MechtraceError(
                     f"{path} is missing; restore it to read the segments beside it"
                 ) from None
             return cls()
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise MechtraceError(f"{path} is damaged ({error}); the store was left as it is") from None
+
+    @classmethod
+    def _checked(cls, saved: Any) -> "Manifest":
+        if type(saved) is not dict or not saved.keys() >= {"generation", "segments", "folded"}:
+            raise ValueError("it is not a manifest")
+        empty = cls()._saved()
+        for name, value in saved.items():
+            if name not in empty:
+                raise ValueError(f"or a newer mechtrace wrote it: {name[:40]!r} is unknown")
+            if type(value) is not type(empty[name]):
+                raise ValueError(f"{name} is of the wrong type")
+        made = cls(**saved | {"seals": {name: Seal(*seal) for name, seal in saved.get("seals", {}).items()}})
+        counts = [made.generation, *made.segments.values(), *made.folded.values(), *made.lost.values()]
+        sealed = [number for seal in made.seals.values() for number in seal]
+        if (
+            any(type(number) is not int or abs(number) >= 2**63 for number in counts + sealed)
+            or min(counts) < 0
+            or any(type(at) not in (int, float) or not 0 <= at < 2**63 for at in made.retired.values())
+        ):
+            raise ValueError("a number is wrong")
+        held = made.segments.keys() | made.lost.keys()
+        if not held >= made.seals.keys() or not all(map(_SEGMENT_NAME.fullmatch, held)):
+            raise ValueError("a segment's name is wrong")
+        return made
 
     def save(self, store: Path) -> None:
         draft = store / f"{MANIFEST}.draft"
         with draft.open("w") as file:
-            file.write(json.dumps(dataclasses.asdict(self), indent=1) + "\n")
+            file.write(json.dumps(self._saved(), indent=1) + "\n")
             file.flush()
             os.fsync(file.fileno())
         draft.replace(store / MANIFEST)
-        if os.name == "posix":
-            folder = os.open(store, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(store)
+
+    def _saved(self) -> dict[str, Any]:
+        seals = {
+            name: seal for name, seal in self.seals.items() if name in self.segments or name in self.lost
+        }
+        return {name: value for name, value in vars(self).items() if name != "shadow"} | {"seals": seals}
 
     def paths(self, store: Path) -> list[Path]:
-        return [store / SEGMENTS / name for name in self.segments]
+        folder = (self.shadow or store) / SEGMENTS
+        return [folder / name for name in self.segments]
+
+    def lost_times(self) -> list[tuple[int, int]]:
+        """For each lost segment, the nanoseconds that its spans lay between: all time, if that is unknown."""
+        seals = map(self.seals.get, self.lost)
+        return [(seal.first_ns, seal.last_ns) if seal else (0, 2**62) for seal in seals]
+
+
+def sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        opened = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(opened)
+        finally:
+            os.close(opened)

@@ -1,163 +1,172 @@
-"""Turns OTLP spans into rows of a segment."""
+"""Turns OTLP spans into rows of a segment, a column at a time."""
 
 import functools
 import json
-import math
-import re
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, TracesData
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
 from mechtrace import _catalogues
 from mechtrace import _conventions as names
-from mechtrace._content import as_text, content_hash, count_words, well_formed
-from mechtrace_attribution._store.schema import RECORD, TYPED
+from mechtrace._content import as_text
+from mechtrace_attribution._store.attributes import Attributes, plain_attributes, to_json
+from mechtrace_attribution._store.columns import Indexes, each, mask
+from mechtrace_attribution._store.records import records_of
+from mechtrace_attribution._store.schema import SCHEMA, TYPED
+from mechtrace_attribution._store.shallow import SPAN_FIELDS, outlines_in, spans_in
 
 Row = dict[str, Any]
+_Columns = dict[str, Any]  # Arrow arrays or lists
 
-_IN_COLUMNS = ("trace_id", "span_id", "parent_span_id", "name", "start_time_unix_nano", "end_time_unix_nano")
-_RECORD_FIELDS = frozenset(field.name for field in RECORD)
-_OUR_HASH = re.compile("[0-9a-f]{16}")
 _LATEST = 2**62
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class _NotJson(Exception):
-    pass
+def table_of(payload: bytes, store: Path | None = None) -> pa.Table:
+    """`payload` is any number of valid `TracesData`, joined. Large tool definitions go to `store`."""
+    spans = spans_in(payload)
+    if not spans:
+        return SCHEMA.empty_table()
+    attributes = Attributes(spans)
+    columns = _own_fields(spans) | _origins(outlines_in(payload)) | _typed(attributes)
+    columns |= _state_fields(attributes, columns.get("kind", pa.nulls(len(spans), pa.string())))
+    columns |= {"attributes": _left_over(attributes, store), "rest": _rest(spans, attributes)}
+    return pa.table({f.name: columns.get(f.name, pa.nulls(len(spans), f.type)) for f in SCHEMA}, SCHEMA)
 
 
-def rows_of(payload: bytes, store: Path | None = None) -> Iterator[Row]:
-    for group in TracesData.FromString(payload).resource_spans:
-        resource = group.resource.SerializeToString()
-        for library in group.scope_spans:
-            shared = _shared(
-                resource, group.schema_url, library.scope.SerializeToString(), library.schema_url
-            )
-            for span in library.spans:
-                yield _row(span, store) | shared
+def rows_of(payload: bytes) -> Iterator[Row]:
+    for row in table_of(payload).to_pylist():
+        yield {column: value for column, value in row.items() if value is not None or column == "parent_id"}
 
 
 def events_in(rest: bytes) -> list[dict[str, Any]]:
     return [
-        {"name": event.name, "time_ns": event.time_unix_nano, "attributes": _split(event.attributes)[0]}
+        {
+            "name": event.name,
+            "time_ns": event.time_unix_nano,
+            "attributes": plain_attributes(event.attributes),
+        }
         for event in Span.FromString(rest).events
     ]
 
 
-@functools.lru_cache(maxsize=256)
-def _shared(resource: bytes, resource_schema: str, library: bytes, library_schema: str) -> Row:
-    envelope = ResourceSpans(schema_url=resource_schema)
-    envelope.resource.ParseFromString(resource)
-    envelope.scope_spans.add(schema_url=library_schema).scope.ParseFromString(library)
-    attributes, _ = _split(envelope.resource.attributes)
-    host = attributes.get("host.name") or attributes.get("service.instance.id")
+def _origins(outlines: list[bytes]) -> _Columns:
+    known = {outline: _origin_of_each(ResourceSpans.FromString(outline)) for outline in set(outlines)}
+    origins = [origin for outline in outlines for origin in known[outline]]
     return {
-        "host": None if host is None else str(host),
-        "resource": _to_json(attributes),
-        "envelope": envelope.SerializeToString(),
+        name: [origin[n] for origin in origins] for n, name in enumerate(("host", "resource", "envelope"))
     }
 
 
-def _row(span: Span, store: Path | None) -> Row:
-    attributes, others = _split(span.attributes)
-    row: Row = {
-        "trace_id": span.trace_id.hex(),
-        "span_id": span.span_id.hex(),
-        "parent_id": span.parent_span_id.hex() if any(span.parent_span_id) else None,
-        "name": span.name,
-        "start_ns": min(span.start_time_unix_nano, _LATEST),
-        "end_ns": min(span.end_time_unix_nano, _LATEST),
-        "status_code": span.status.code,
-        "status_message": span.status.message or None,
+def _origin_of_each(group: ResourceSpans) -> list[tuple[str | None, str, bytes]]:
+    attributes = plain_attributes(group.resource.attributes)
+    host = attributes.get("host.name") or attributes.get("service.instance.id")
+    shared = (None if host is None else str(host), to_json(attributes))
+    origins = []
+    for library in group.scope_spans:
+        scope = ScopeSpans(scope=library.scope, schema_url=library.schema_url)
+        envelope = ResourceSpans(resource=group.resource, schema_url=group.schema_url, scope_spans=[scope])
+        origins += [(*shared, envelope.SerializeToString())] * len(library.spans)
+    return origins
+
+
+def _own_fields(spans: list[Any]) -> _Columns:
+    def field(name: str) -> Iterator[Any]:
+        return map(attrgetter(name), spans)
+
+    def time(name: str) -> pa.Array:
+        return pa.array(np.fromiter(field(name), np.uint64).clip(max=_LATEST).astype(np.int64))
+
+    status = pa.array(
+        [s.status.SerializeToString() if s.HasField("status") else b"" for s in spans], pa.binary()
+    )
+    return {
+        "trace_id": list(map(bytes.hex, field("trace_id"))),
+        "span_id": list(map(bytes.hex, field("span_id"))),
+        "parent_id": [parent.hex() if any(parent) else None for parent in field("parent_span_id")],
+        "name": list(field("name")),
+        "start_ns": time("start_time_unix_nano"),
+        "end_ns": time("end_time_unix_nano"),
+        "status_code": each(status, lambda given: Status.FromString(given).code, pa.int32()),
+        "status_message": each(status, lambda given: Status.FromString(given).message or None, pa.string()),
     }
-    for name in attributes.keys() & TYPED.keys():
-        column, kind = TYPED[name]
-        value = attributes[name]
-        if kind is float and type(value) is int:
-            row[column] = float(value)
-        elif type(value) is kind and (
-            kind is not list or all(type(item) is str for item in attributes[name])
-        ):
-            row[column] = attributes.pop(name)
-    _move_state_fields(attributes, row)
-    attributes = (store and _catalogues.set_aside(store, attributes)) or attributes
-    row["attributes"] = _to_json(attributes) if attributes else None
-    for field in (*_IN_COLUMNS, "status", "attributes"):
-        span.ClearField(field)  # type: ignore[arg-type]
-    span.attributes.extend(others)
-    row["rest"] = span.SerializeToString()
-    return row
 
 
-def _move_state_fields(attributes: dict[str, Any], row: Row) -> None:
-    fields = names.FIELDS.get(row.get("kind", "").partition("_")[0], names.FIELDS["memory"])
-    for column, name in (("key", fields.key), ("source", fields.source), ("query", fields.query)):
-        if type(attributes.get(name)) is str:
-            row[column] = attributes.pop(name)
-        elif name in attributes:
-            row[column] = as_text(attributes[name])
-    if fields.records in attributes:
-        row["records"], exact = _records(attributes[fields.records])
-        if exact:
-            del attributes[fields.records]
-
-
-def _records(value: Any) -> tuple[list[Row] | None, bool]:
-    """The typed records, and whether they hold all that `value` does."""
-    try:
-        given = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        return None, False
-    if not isinstance(given, list) or not all(isinstance(record, dict) for record in given):
-        return None, False
-    records = [_record(record) for record in given]
-    return records, records == given
-
-
-def _record(given: dict[str, Any]) -> Row:
-    record: Row = {}
-    for name, value in given.items():
-        if value is None or name not in _RECORD_FIELDS:
+def _typed(attributes: Attributes) -> _Columns:
+    columns = {}
+    for name, (column, kind) in TYPED.items():
+        chosen = attributes.named(name)
+        chosen = chosen[attributes.is_string[chosen] == (kind is str)]
+        if not len(chosen):
             continue
-        if name in ("id", "scope", "content"):
-            record[name] = well_formed(value) if type(value) is str else as_text(value)
-        elif name in ("hash", "whole_hash"):
-            if type(value) is str and _OUR_HASH.fullmatch(value):
-                record[name] = value
-        elif (name == "deleted" and value is True) or (
-            name == "words" and type(value) is int and 0 <= value < 2**31
-        ):
-            record[name] = value
-    if (content := record.get("content")) is not None and not ("hash" in record and "words" in record):
-        record.setdefault("hash", content_hash(content))
-        record.setdefault("words", count_words(content))
-    return record
+        values = texts = attributes.text.take(chosen)
+        if kind is not str:
+            values = each(texts, functools.partial(_of_kind, kind), SCHEMA.field(column).type)
+        whole = mask(values.is_valid())
+        if kind is float:  # the JSON keeps an integer, so that it is exported as one
+            whole &= mask(pc.match_substring_regex(texts, "[.e]"))
+        columns[column] = attributes.column(chosen, values, whole=whole)
+    return columns
 
 
-def _split(pairs: Any) -> tuple[dict[str, Any], list[Any]]:
-    """The attributes that JSON can hold exactly, and the others."""
-    plain: dict[str, Any] = {}
-    others = []
-    for pair in pairs:
-        key, value = pair.key, pair.value
-        try:
-            if key in plain:
-                raise _NotJson
-            plain[key] = value.string_value or _plain(value)
-        except _NotJson:
-            others.append(pair)
-    return plain, others
+def _of_kind(kind: type, text: str) -> Any:
+    value = json.loads(text)
+    if kind is float and type(value) is int:
+        return float(value)
+    fits = type(value) is kind and (kind is not list or all(type(item) is str for item in value))
+    return value if fits else None
 
 
-def _plain(value: AnyValue) -> Any:
-    kind = value.WhichOneof("value")
-    if kind == "array_value":
-        return [_plain(item) for item in value.array_value.values]
-    if kind == "kvlist_value":
-        return {pair.key: _plain(pair.value) for pair in value.kvlist_value.values}
-    if kind == "bytes_value" or (kind == "double_value" and not math.isfinite(value.double_value)):
-        raise _NotJson
-    return None if kind is None else getattr(value, kind)
+def _state_fields(attributes: Attributes, kinds: pa.Array) -> _Columns:
+    channels = list(names.FIELDS)
+    channel = each(kinds, lambda kind: kind.partition("_")[0], pa.string())
+    channel = np.asarray(pc.index_in(channel, pa.array(channels)).fill_null(channels.index("memory")))
+
+    def holding(column: str) -> Indexes:
+        named = (attributes.named(getattr(fields, column)) for fields in names.FIELDS.values())
+        return np.concatenate([found[channel[attributes.span[found]] == n] for n, found in enumerate(named)])
+
+    columns = {}
+    for column in ("key", "source", "query"):
+        chosen = holding(column)
+        texts, is_string = attributes.text.take(chosen), attributes.is_string[chosen]
+        read = each(pc.if_else(is_string, None, texts), lambda text: as_text(json.loads(text)), pa.string())
+        columns[column] = attributes.column(chosen, pc.if_else(is_string, texts, read), whole=is_string)
+    if len(chosen := holding("records")):
+        records, whole = records_of(attributes.text.take(chosen))
+        columns["records"] = attributes.column(chosen, records, whole=whole)
+    return columns
+
+
+def _left_over(attributes: Attributes, store: Path | None) -> pa.Array:
+    left = attributes.as_json()
+    if store is None:
+        return left
+    offers_tools = np.zeros(attributes.spans, bool)
+    for name in (names.TOOL_DEFINITIONS, "llm.tools.0.tool.json_schema"):
+        offers_tools[attributes.span[attributes.named(name)]] = True
+
+    def lighter(text: str) -> str:
+        kept = _catalogues.set_aside(store, json.loads(text))
+        return text if kept is None else to_json(kept)
+
+    return pc.replace_with_mask(left, offers_tools, each(left.filter(offers_tools), lighter, pa.string()))
+
+
+def _rest(spans: list[Any], attributes: Attributes) -> list[bytes]:
+    for span in spans:
+        for field in SPAN_FIELDS:
+            span.ClearField(field)
+    rests = [span.SerializeToString() for span in spans]
+    in_order = {rest: Span.FromString(rest).SerializeToString() for rest in set(rests)}
+    rests = [in_order[rest] for rest in rests]
+    for row, others in attributes.others().items():
+        span = Span.FromString(rests[row])
+        span.attributes.extend(others)
+        rests[row] = span.SerializeToString()
+    return rests

@@ -1,5 +1,9 @@
-"""Adds spans to the segments so that each is held once, and merges small segments."""
+"""Adds spans to the segments so that each is held once, and merges small segments.
 
+These functions write files and change the manifest. Nothing takes effect until the caller saves it.
+"""
+
+import itertools
 import os
 import time
 from pathlib import Path
@@ -8,8 +12,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace_attribution._store.manifest import SEGMENTS, Manifest
-from mechtrace_attribution._store.schema import SCHEMA
+from mechtrace_attribution._store import damage, ids
+from mechtrace_attribution._store.manifest import SEGMENTS, Manifest, sync_folder
+from mechtrace_attribution._store.schema import RECORD, SCHEMA
 
 _IDENTITY = ["trace_id", "span_id"]
 # Of two copies: the newer importer's, then the one that ends later, then the one from a fuller source.
@@ -17,45 +22,56 @@ _RANK = ["revision", "end_ns", "detail"]
 _SMALL_BYTES = 4 * 2**20
 _MERGE_AT = 8
 
+_TIMES = ("start_ns", "end_ns")
+# A dictionary of these would be as long as the column, and zstd finds their repeats anyway.
+_VARIED = (
+    *("trace_id", "span_id", "parent_id", "run_id", "input", "output", "query"),
+    *("tool_arguments", "tool_result", "attributes"),
+)
+_PARQUET = {
+    "compression": "zstd",
+    "compression_level": 3,
+    "row_group_size": 32_768,
+    "column_encoding": dict.fromkeys(_TIMES, "DELTA_BINARY_PACKED"),
+    "use_dictionary": [
+        *(name for name in SCHEMA.names if name not in _TIMES + _VARIED),
+        *(f"records.list.element.{field.name}" for field in RECORD if field.name != "content"),
+    ],
+}
+
 
 def add_spans(store: Path, manifest: Manifest, table: pa.Table) -> None:
-    """Writes files and changes `manifest`. Nothing takes effect until the caller saves it."""
     if not len(table):
         return
-    arriving = pl.DataFrame(table.select(_IDENTITY + _RANK)).with_row_index("row")
-    copies = pl.concat(
-        [
-            *(_copies_in(path, arriving) for path in manifest.paths(store)),
-            arriving.with_columns(segment=pl.lit("")),
-        ]
-    ).with_columns(pl.col(_RANK).fill_null(0))
-    ranked = copies.sort(_RANK, descending=True, maintain_order=True)
-    ranked = ranked.with_columns(wins=pl.struct(_IDENTITY).is_first_distinct())
-    for (name,), lost in ranked.filter(~pl.col("wins"), pl.col("segment") != "").group_by("segment"):
-        old = read_segment(store / SEGMENTS / str(name))
-        rest = old.filter((~pl.int_range(len(old), eager=True).is_in(lost["row"].to_list())).to_arrow())
-        retire_segment(manifest, str(name))
-        write_segment(store, manifest, rest)
-    write_segment(store, manifest, table.take(ranked.filter("wins", segment="")["row"].sort().to_arrow()))
+    hashes = ids.hashes_of(table)
+    rivals = _may_hold(store, manifest, hashes)
+    if rivals or (hashes[1:] == hashes[:-1]).any():
+        table = _winners(store, manifest, table, rivals)
+    write_segment(store, manifest, table)
 
 
 def merge_small(store: Path, manifest: Manifest) -> None:
-    small = [path for path in manifest.paths(store) if path.stat().st_size < _SMALL_BYTES][: 2 * _MERGE_AT]
-    if len(small) >= _MERGE_AT:
-        write_segment(store, manifest, pa.concat_tables(map(read_segment, small)))
-        for path in small:
-            retire_segment(manifest, path.name)
+    """None goes into a merge unless that doubles it, so a span is rewritten only a few times."""
+    seals = manifest.seals
+    small = [name for name in manifest.segments if name in seals and seals[name].size < _SMALL_BYTES]
+    small = sorted(small, key=manifest.segments.__getitem__)[: 2 * _MERGE_AT]
+    counts = [manifest.segments[name] for name in small]
+    totals = list(itertools.accumulate(counts))
+    ends = [end for end in range(_MERGE_AT, len(small) + 1) if totals[end - 1] >= 2 * counts[end - 1]]
+    if ends:
+        chosen = [name for name in sorted(small[: ends[-1]]) if _readable(store, manifest, name)]
+        tables = [read_segment(store / SEGMENTS / name) for name in chosen]
+        write_segment(store, manifest, pa.concat_tables([SCHEMA.empty_table(), *tables]))
+        for name in chosen:
+            retire_segment(manifest, name)
 
 
-def stored_ids(store: Path, manifest: Manifest, ids: pl.DataFrame) -> pl.DataFrame:
-    """Those of `ids` (trace_id, span_id) that the segments hold."""
-    found = [_copies_in(path, ids).select(_IDENTITY) for path in manifest.paths(store)]
-    return pl.concat([ids.select(_IDENTITY).clear(), *found])
-
-
-def _copies_in(path: Path, ids: pl.DataFrame) -> pl.DataFrame:
-    held = pl.scan_parquet(path, glob=False).select(_IDENTITY + _RANK).with_row_index("row")
-    return held.join(ids.lazy(), on=_IDENTITY, how="semi").with_columns(segment=pl.lit(path.name)).collect()
+def stored_ids(store: Path, manifest: Manifest, wanted: pl.DataFrame) -> pl.DataFrame:
+    """Those of `wanted` (trace_id, span_id) that the segments hold."""
+    wanted = wanted.select(_IDENTITY)
+    holding = _may_hold(store, manifest, ids.hashes_of(wanted.to_arrow())) if len(wanted) else []
+    found = [_copies_in(store / SEGMENTS / name, wanted).select(_IDENTITY) for name in holding]
+    return pl.concat([wanted.clear(), *found])
 
 
 def read_segment(path: Path) -> pa.Table:
@@ -63,20 +79,69 @@ def read_segment(path: Path) -> pa.Table:
 
 
 def write_segment(store: Path, manifest: Manifest, table: pa.Table) -> None:
-    """Adds a segment of spans that no other live one holds. It counts once the caller saves `manifest`."""
+    """Adds a segment of spans that no other live one holds."""
     if not len(table):
         return
     manifest.generation += 1
-    name = f"{manifest.generation:08d}-{os.urandom(4).hex()}.parquet"
-    (store / SEGMENTS).mkdir(exist_ok=True)
-    with (store / SEGMENTS / name).open("wb") as file:
-        pq.write_table(table, file, compression="zstd", row_group_size=32_768)
-        file.flush()
-        os.fsync(file.fileno())
-    manifest.segments[name] = len(table)
+    path = store / SEGMENTS / f"{manifest.generation:08d}-{os.urandom(4).hex()}.parquet"
+    path.parent.mkdir(exist_ok=True)
+    try:
+        with path.open("wb") as file:
+            pq.write_table(table, file, **_PARQUET)
+            file.flush()
+            os.fsync(file.fileno())
+        sync_folder(path.parent)
+        ids.save(store, path.name, ids.hashes_of(table))
+    except OSError:
+        path.unlink(missing_ok=True)  # on a full disk, the writers need the room
+        raise
+    manifest.segments[path.name] = len(table)
+    manifest.seals[path.name] = damage.seal_of(path, table)
 
 
 def retire_segment(manifest: Manifest, name: str) -> None:
-    """Drops a segment from `manifest`. Its file stays a while, for readers that have it open."""
+    """Its file stays a while, for readers that have it open."""
     del manifest.segments[name]
+    manifest.seals.pop(name, None)
     manifest.retired[name] = time.time()
+
+
+def _winners(store: Path, manifest: Manifest, table: pa.Table, rivals: list[str]) -> pa.Table:
+    """The arriving spans that beat every other copy. Stored copies that they beat are removed."""
+    arriving = pl.DataFrame(table.select(_IDENTITY + _RANK)).with_row_index("row")
+    held = [_copies_in(store / SEGMENTS / name, arriving) for name in rivals]
+    copies = pl.concat([*held, arriving.with_columns(segment=pl.lit(""))])
+    ranked = copies.with_columns(pl.col(_RANK).fill_null(0)).sort(_RANK, descending=True, maintain_order=True)
+    ranked = ranked.with_columns(wins=pl.struct(_IDENTITY).is_first_distinct())
+    for (name,), lost in ranked.filter(~pl.col("wins"), pl.col("segment") != "").group_by("segment"):
+        old = read_segment(store / SEGMENTS / str(name))
+        rest = old.filter((~pl.int_range(len(old), eager=True).is_in(lost["row"].to_list())).to_arrow())
+        retire_segment(manifest, str(name))
+        write_segment(store, manifest, rest)
+    return table.take(ranked.filter("wins", segment="")["row"].sort().to_arrow())
+
+
+def _may_hold(store: Path, manifest: Manifest, hashes: ids.Hashes) -> list[str]:
+    found = []
+    for name in list(manifest.segments):
+        held = ids.load(store, name)
+        if held is None and _readable(store, manifest, name):
+            held = ids.hashes_of(pq.ParquetFile(store / SEGMENTS / name).read(_IDENTITY))
+            ids.save(store, name, held)
+        if held is not None and ids.overlap(held, hashes) and _readable(store, manifest, name):
+            found.append(name)
+    return found
+
+
+def _readable(store: Path, manifest: Manifest, name: str) -> bool:
+    """Checked before a segment is copied from, so that damage never gets a new seal."""
+    if not (whole := damage.is_whole(store, manifest, name)):
+        damage.lose(manifest, name)
+    return whole
+
+
+def _copies_in(path: Path, wanted: pl.DataFrame) -> pl.DataFrame:
+    held = pl.scan_parquet(path, glob=False).select(_IDENTITY + _RANK).with_row_index("row")
+    return (
+        held.join(wanted.lazy(), on=_IDENTITY, how="semi").with_columns(segment=pl.lit(path.name)).collect()
+    )
