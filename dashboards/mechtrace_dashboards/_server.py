@@ -79,7 +79,7 @@ async def _serve(
     announce: Callable[[int, int], None],
 ) -> None:
     address, port = listener.getsockname()[:2]
-    guard, receiver, receiving = Guard(token, port), Receiver(store.path), ThreadPoolExecutor(8)
+    guard, receiver, receiving = Guard(token, port), Receiver(store.path, folds=True), ThreadPoolExecutor(8)
     app = HttpApp(create_app(store).server, receiver, receiving, guard)
     # Tried with a socket first, since gRPC gives no reason when it cannot bind.
     with _bind(address, grpc_port, USUAL_GRPC_PORT, "--grpc-port") as trial:
