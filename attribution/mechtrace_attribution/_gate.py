@@ -1,23 +1,26 @@
 """Decides whether an audit passes: for `mechtrace check` and the pytest fixture."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mechtrace._content import well_formed
 from mechtrace._inbox import store_path
 from mechtrace_attribution._audit.registry import KINDS
 from mechtrace_attribution._audit.report import Audit
 from mechtrace_attribution._audit.scores import NAMES
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import parse_json, read_bytes
 from mechtrace_attribution._triage import SETTLED, triaged
 
 Finding = dict[str, Any]
 
 _GROUPS = ("error", "warning", "hint", "confirmed", "none")
 _MATCHED = ("id", "kind", "scope", "channel", "key")
-_MAX_BASELINE = 64 * 2**20
+MAX_BASELINE = 64 * 2**20
 
 
 class Threshold(NamedTuple):
@@ -117,16 +120,9 @@ def checked_minimums(minimums: Mapping[str, float]) -> Mapping[str, float]:
 
 
 def load_baseline(path: Path) -> list[dict[str, str]]:
-    try:
-        if path.stat().st_size > _MAX_BASELINE:
-            raise MechtraceError(f"{path} is over the limit of {_MAX_BASELINE // 2**20} MiB for a baseline")
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise MechtraceError(f"cannot read {path}: {error.strerror}. --update-baseline makes one") from None
-    except json.JSONDecodeError as error:
-        raise MechtraceError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
-    except (ValueError, RecursionError):
-        raise MechtraceError(f"{path} is not UTF-8 text, or is nested too deeply") from None
+    if not os.path.lexists(path):
+        raise MechtraceError(f"cannot read {path}: there is no such file. --update-baseline makes one")
+    document = parse_json(read_bytes(path, "baseline", MAX_BASELINE), path)
     entries = document.get("accepted") if isinstance(document, dict) else None
     if not isinstance(entries, list):
         raise MechtraceError(f'{path} must be a JSON object with a list named "accepted"')
@@ -156,9 +152,8 @@ def save_baseline(path: Path, earlier: list[dict[str, str]], gate: Gate) -> list
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(
-            json.dumps({"accepted": entries}, indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
-        )
+        text = json.dumps({"accepted": entries}, indent=2, ensure_ascii=False)
+        path.write_text(well_formed(text) + "\n", encoding="utf-8")
     except OSError as error:
         raise MechtraceError(f"cannot write {path}: {error.strerror}") from None
     return entries

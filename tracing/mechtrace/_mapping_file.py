@@ -8,12 +8,16 @@ from pathlib import Path
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from mechtrace._content import well_formed
 from mechtrace._conventions import READ_KINDS, WRITE_KINDS
 from mechtrace._mapping import Place, Rule
 
-_MAX_BYTES = 100_000
-_MAX_RULES = 1000
-_MAX_VALUES = 100
+MAX_BYTES = 100_000
+MAX_RULES = 1000
+MAX_VALUES = 100
+# With these, no alias can make much of a small file.
+MAX_TEXT = 1000
+MAX_STEPS = 30
 _EXAMPLE = "{kind: memory_write, key: title, content: body}"
 _KINDS = sorted(READ_KINDS | WRITE_KINDS)
 _COMMON = ("kind", "when", "key", "scope", "source", "error", "ok")
@@ -36,9 +40,9 @@ class _Mistake(Exception):
 def read_rules(path: Path) -> dict[str, list[Rule]]:
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-        if len(data) > _MAX_BYTES:
-            raise ValueError(f"{path}: a mapping file may have at most {_MAX_BYTES:,} bytes")
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"{path}: a mapping file may have at most {MAX_BYTES:,} bytes")
         return _rules_in(data)
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}") from None
@@ -56,7 +60,11 @@ def read_rules(path: Path) -> dict[str, list[Rule]]:
 
 @functools.lru_cache(maxsize=4)  # an open store looks at its file on every call
 def _rules_in(data: bytes) -> dict[str, list[Rule]]:
-    if (document := yaml.compose(data, yaml.BaseLoader)) is None:
+    try:
+        document = yaml.compose(data, yaml.BaseLoader)
+    except (ValueError, OverflowError):
+        raise yaml.MarkedYAMLError(problem="a \\U escape or a number is out of range") from None
+    if document is None:
         return {}
     tools = _pairs(document, "the file starts with 'tools:'", ("tools",)).get("tools")
     if tools is None or tools.value == "":
@@ -64,8 +72,8 @@ def _rules_in(data: bytes) -> dict[str, list[Rule]]:
     rules, count = {}, 0
     for name, node in _pairs(tools, f"'tools' holds lines such as save_note: {_EXAMPLE}").items():
         nodes = node.value if isinstance(node, SequenceNode) else [node]
-        if (count := count + len(nodes)) > _MAX_RULES:
-            raise _Mistake(node, f"a mapping file may have at most {_MAX_RULES:,} rules")
+        if (count := count + len(nodes)) > MAX_RULES:
+            raise _Mistake(node, f"a mapping file may have at most {MAX_RULES:,} rules")
         rules[name] = [_rule(name, one) for one in nodes]
         for earlier, later in zip(rules[name], nodes[1:], strict=False):
             if not earlier.when:
@@ -125,6 +133,8 @@ def _place(node: Node, home: str) -> Place:
     steps = _text(node).split(".")
     if not all(steps) or any(mark in node.value for mark in "[]*") or steps[0] == "$":
         raise _Mistake(node, f"{node.value!r} is not a name, or a path such as result.notes.0.body")
+    if len(steps) > MAX_STEPS:
+        raise _Mistake(node, f"a path may have at most {MAX_STEPS} steps")
     return Place(_ROOTS[steps[0]], tuple(steps[1:])) if steps[0] in _ROOTS else Place(home, tuple(steps))
 
 
@@ -137,8 +147,8 @@ def _conditions(node: Node | None) -> list[tuple[Place, list[str]]]:
         place, values = _place(name, "arguments"), value.value if isinstance(value, SequenceNode) else [value]
         if place.root != "arguments":
             raise _Mistake(name, "'when' can only look at the arguments")
-        if (count := count + len(values)) > _MAX_VALUES:
-            raise _Mistake(value, f"'when' may have at most {_MAX_VALUES} values")
+        if (count := count + (len(values) or 1)) > MAX_VALUES:
+            raise _Mistake(value, f"'when' may have at most {MAX_VALUES} values")
         conditions.append((place, [_text(one) for one in values]))
     return conditions
 
@@ -166,4 +176,6 @@ def _one_of(node: Node, known: Collection[str], what: str) -> str:
 def _text(node: Node) -> str:
     if not isinstance(node, ScalarNode) or not node.value.strip():
         raise _Mistake(node, "one name or value is needed here")
-    return str(node.value).strip()
+    if len(node.value) > MAX_TEXT:
+        raise _Mistake(node, f"a name or value may have at most {MAX_TEXT:,} characters")
+    return well_formed(node.value.strip())

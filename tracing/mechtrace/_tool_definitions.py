@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from mechtrace._content import as_text
+from mechtrace._content import as_text, well_formed
 
 _SCHEMA_FIELDS = ("parameters", "inputSchema", "input_schema", "params_json_schema")
 _UNORDERED = ("required", "enum", "type")
 # A repeat of a repeat can take exponential time, and a traced schema is anyone's.
 _RISKY_PATTERN = re.compile(r"[*+}|][^()]*\)+[*+{]")
 _MAX_PROBLEMS = 5
+MAX_DEPTH = 200
 
 
 class Tool(NamedTuple):
@@ -22,10 +23,8 @@ class Tool(NamedTuple):
 
 def tools_in(given: Any) -> dict[str, Tool]:
     """Takes a list, {"tools": [...]} or {name: definition}, of names or of OpenAI, Anthropic or MCP tools."""
+    given = _unwrapped(given)
     if isinstance(given, Mapping):
-        inner = next((given[field] for field in ("tools", "functions", "result") if field in given), None)
-        if isinstance(inner, list | tuple) or (isinstance(inner, Mapping) and "description" not in inner):
-            return tools_in(inner)
         if isinstance(given.get("name"), str):
             given = [given]
         elif all(isinstance(one, Mapping | str) or callable(one) for one in given.values()):
@@ -59,13 +58,25 @@ def problems(schema: Any, arguments: Any) -> list[str] | None:
     ]
 
 
+def _unwrapped(given: Any) -> Any:
+    for _ in range(MAX_DEPTH):
+        wrappers = ("tools", "functions", "result") if isinstance(given, Mapping) else ()
+        inner = next((given[field] for field in wrappers if field in given), None)
+        if not (
+            isinstance(inner, list | tuple) or (isinstance(inner, Mapping) and "description" not in inner)
+        ):
+            return given
+        given = inner
+    return None
+
+
 def _named(name: object, definition: object) -> dict[str, Any]:
     return {"name": name, **(definition if isinstance(definition, Mapping) else {"description": definition})}
 
 
 def _tool(given: Any) -> Tool | None:
     if isinstance(given, str):
-        return Tool(given) if given else None
+        return Tool(well_formed(given)) if given else None
     given = field_of(given, "function") or given
     name = field_of(given, "name")
     if name is None and field_of(given, "type") != "function":  # a provider's own tool, such as web_search
@@ -77,17 +88,26 @@ def _tool(given: Any) -> Tool | None:
         (found for field in _SCHEMA_FIELDS if isinstance(found := field_of(given, field), Mapping)), None
     )
     text = " ".join(description.split()) if isinstance(description, str) else ""
-    return Tool(name, text, "" if schema is None else as_text(_ordered(schema)) or "")
+    return Tool(well_formed(name), well_formed(text), _canonical(schema))
 
 
 def field_of(record: Any, name: str) -> Any:
     return record.get(name) if isinstance(record, Mapping) else getattr(record, name, None)
 
 
-def _ordered(value: Any, field: object = None) -> Any:
+def _canonical(schema: Any) -> str:
+    try:
+        return "" if schema is None else as_text(_ordered(schema, None, 0)) or ""
+    except (RecursionError, TypeError, ValueError):  # too deep, or not JSON: as if none was given
+        return ""
+
+
+def _ordered(value: Any, field: object, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise RecursionError
     if isinstance(value, Mapping):
-        return {name: _ordered(item, name) for name, item in value.items()}
+        return {_ordered(name, None, depth): _ordered(item, name, depth + 1) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        items = [_ordered(item) for item in value]
+        items = [_ordered(item, None, depth + 1) for item in value]
         return sorted(items, key=lambda item: json.dumps(item, default=str)) if field in _UNORDERED else items
-    return value
+    return well_formed(value) if isinstance(value, str) else value

@@ -103,7 +103,9 @@ def _cells(table: Table, role: str, name: str) -> pl.Series:
         return cells
     if role == "error":
         return ~cells.fill_null("").str.strip_chars().str.to_lowercase().is_in(_NO_ERROR)
-    return cells.str.strip_chars().str.normalize("NFC").replace("", None)
+    names = cells.str.strip_chars().str.normalize("NFC").replace("", None)
+    # Numbers that went through a column of floats: the task 3.0 is the task 3.
+    return names.str.strip_suffix(".0") if role != "arm" and names.str.contains(r"^\d+\.0$").all() else names
 
 
 def _scored(table: Table, rows: pl.DataFrame, texts: pl.Series, layout: Layout) -> pl.DataFrame:

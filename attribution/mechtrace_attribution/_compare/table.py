@@ -13,6 +13,7 @@ from mechtrace._content import well_formed
 from mechtrace_attribution._errors import MechtraceError
 
 MAX_PATH = 8
+_LONGEST_PARENT = 1000  # a key is repeated in the name of every column under it
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _paths(records: Sequence[Any], above: tuple[str, ...]) -> Iterator[tuple[str
     for record in records:
         keys.update(record)
         for key, value in record.items():
-            if isinstance(value, dict):
+            if isinstance(value, dict) and len(key) <= _LONGEST_PARENT:
                 nested[key].append(value)
     yield from ((*above, key) for key in keys)
     if len(above) + 1 < MAX_PATH:

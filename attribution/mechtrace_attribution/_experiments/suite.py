@@ -20,7 +20,6 @@ CAPABILITIES = ("memory", "procedure", "retrieval", "update")
 RUNGS = ("domain", "task", "current", "reference")
 MAX_DEPTH = 20
 MAX_BYTES = 2 * 2**20
-MAX_VALUES = 200_000
 _CUT_SHORT = re.compile(r" #\w")
 
 Phrase = str | tuple[str, ...]  # a tuple lists alternatives
@@ -80,7 +79,6 @@ class _Reader:
     def __init__(self, path: Path, has_grader: bool, for_tools: bool) -> None:
         self._path, self._has_grader, self._for_tools = path, has_grader, for_tools
         self._place = ""
-        self._values = 0
 
     def families(self, root: yaml.Node) -> list[Family]:
         fields = self._fields(root, ("families",), ("name", "description"))
@@ -172,7 +170,6 @@ class _Reader:
         return tuple(calls)
 
     def _value(self, node: yaml.Node, depth: int) -> Any:
-        self._count_value(node)
         if depth > MAX_DEPTH:
             self._fail(node, f"`arguments` is nested over the limit of {MAX_DEPTH} levels")
         if isinstance(node, yaml.MappingNode):
@@ -231,21 +228,12 @@ class _Reader:
             self._fail(node, f"`{field}` must be a list with something in it")
         return list(node.value)
 
-    def _count_value(self, node: yaml.Node) -> None:
-        self._values += 1
-        if self._values > MAX_VALUES:
-            self._fail(
-                node, f"with its aliases expanded, the suite is over the limit of {MAX_VALUES:,} values"
-            )
-
     def _text(self, node: yaml.Node, field: str) -> str:
-        self._count_value(node)
         if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
             self._fail(node, f"{field} must be text, and not empty. Put quotes around text that has a #")
         if not node.style and _CUT_SHORT.match(node.end_mark.buffer or "", node.end_mark.pointer):
             self._fail(node, f"YAML ends the {field} at the #. Put quotes around it")
-        # JSON writes a character beyond U+FFFF as two escapes, which YAML leaves apart.
-        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return str(node.value)
 
     def _choice(self, node: yaml.Node, field: str, choices: tuple[str, ...]) -> str:
         value = self._text(node, field).strip().lower()
@@ -264,5 +252,5 @@ class _Reader:
 
 
 def _did_you_mean(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), 1)
+    close = difflib.get_close_matches(name[:100], list(known), 1)
     return f"; did you mean {close[0]!r}?" if close else ""

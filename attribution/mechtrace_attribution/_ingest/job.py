@@ -1,11 +1,14 @@
 """What an importer is given, and the interface that it offers."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+MAX_PROBLEMS = 1000  # for one file
 
 
 class Problem(NamedTuple):
@@ -23,13 +26,20 @@ class Job:
     earlier_scopes: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     traces: set[str] = field(default_factory=set)  # of the runs imported before, and so far
+    _reported: Counter[Path] = field(default_factory=Counter)
 
     def scope_given_to(self, run_id: str) -> str | None:
         """A run that was once imported with a scope stays in it as its log grows."""
         return self.scope or self.earlier_scopes.get(run_id)
 
     def report(self, path: Path, line: int | None, message: str) -> None:
-        self.problems.append(Problem(str(path), line, message))
+        self._reported[path] += 1
+        if self._reported[path] <= MAX_PROBLEMS:
+            self.problems.append(Problem(str(path), line, message))
+        elif self._reported[path] == MAX_PROBLEMS + 1:
+            self.problems.append(
+                Problem(str(path), line, f"over {MAX_PROBLEMS:,} problems; no more are listed")
+            )
 
 
 class Probe(NamedTuple):

@@ -1,15 +1,19 @@
 """Reads a file that is JSON Lines or one JSON document, and may still be growing."""
 
-import json
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import NotJson, loads, read_bytes
 from mechtrace_attribution._ingest import zstd
 from mechtrace_attribution._ingest.job import Job
+from mechtrace_attribution._ingest.values import mapping
 
 MAX_DOCUMENT = 256 * 2**20
 TOO_LARGE = f"over the limit of {MAX_DOCUMENT // 2**20} MiB for one line or document"
+MAX_BESIDE = 16 * 2**20
 _LINES_TO_TELL = 20
 
 
@@ -35,6 +39,20 @@ def values_in(path: Path, job: Job) -> Iterator[tuple[int, Any]]:
             yield from _document(file, path, job)
 
 
+def beside_log(path: Path) -> bytes | None:
+    """A file that only adds to a log, so that the log is read without it if need be."""
+    with contextlib.suppress(MechtraceError, OSError):
+        return read_bytes(path, "file", MAX_BESIDE) if path.is_file() else None
+    return None
+
+
+def object_beside_log(path: Path) -> dict[str, Any]:
+    try:
+        return mapping(loads(beside_log(path) or b"{}"))
+    except NotJson:
+        return {}
+
+
 def _is_lines(file: BinaryIO) -> bool:
     """An indented document has no line that starts at the margin and is a whole object."""
     found = False
@@ -57,10 +75,10 @@ def _lines(file: BinaryIO, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
                 line = file.readline(2**20)
         elif line.strip():
             try:
-                yield number, json.loads(line)
-            except (ValueError, RecursionError) as error:
-                if line.endswith(b"\n") or _has_bare_cr(error):  # else its agent is still writing it
-                    job.report(path, number, _why(error))
+                yield number, loads(line)
+            except NotJson as error:
+                if line.endswith(b"\n") or not error.may_be_torn:  # else its agent is still writing it
+                    job.report(path, number, str(error))
 
 
 def _document(file: BinaryIO, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
@@ -68,24 +86,6 @@ def _document(file: BinaryIO, path: Path, job: Job) -> Iterator[tuple[int, Any]]
         job.report(path, None, TOO_LARGE)
         return
     try:
-        yield 1, json.loads(file.read())
-    except (ValueError, RecursionError) as error:
-        job.report(path, getattr(error, "lineno", None), _why(error))
-
-
-def _has_bare_cr(error: Exception) -> bool:
-    if not isinstance(error, json.JSONDecodeError) or error.msg != "Extra data":
-        return False
-    gap = error.doc[len(error.doc[: error.pos].rstrip()) : error.pos]
-    return "\r" in gap and "\n" not in gap
-
-
-def _why(error: Exception) -> str:
-    if _has_bare_cr(error):
-        return "its lines end in a bare CR; JSON Lines needs LF or CRLF. Convert it with: tr '\\r' '\\n'"
-    if isinstance(error, json.JSONDecodeError):
-        hint = "; JSON Lines must be UTF-8, with one object on each line" if error.msg == "Extra data" else ""
-        return f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}{hint}"
-    if isinstance(error, RecursionError):
-        return "JSON nested too deeply"
-    return "not UTF-8 text" if isinstance(error, UnicodeError) else f"not valid JSON: {error}"
+        yield 1, loads(file.read())
+    except NotJson as error:
+        job.report(path, error.line, str(error))

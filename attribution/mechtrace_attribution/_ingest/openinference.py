@@ -13,6 +13,7 @@ from mechtrace._otlp import put_attributes
 from mechtrace._secrets import mask_secrets
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import objects_in
+from mechtrace_attribution._ingest.run_builder import BATCH_BYTES
 from mechtrace_attribution._ingest.values import keyword, mapping, mappings, nanoseconds, string
 
 NAME = "OpenInference"
@@ -21,7 +22,7 @@ _STATUS = {"ok": Status.STATUS_CODE_OK, "1": Status.STATUS_CODE_OK} | dict.fromk
     ("error", "2"), Status.STATUS_CODE_ERROR
 )
 _MAX_DEPTH = 12
-_BATCH_BYTES = 8 * 2**20
+_LONGEST_PREFIX = 1000  # it is repeated in the name of every attribute under it
 
 
 def recognises(probe: Probe) -> bool:
@@ -46,7 +47,7 @@ def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
             put_attributes(group.resource.attributes, _flat(mapping(resource.get("attributes")) or resource))
             library, scope = group.scope_spans.add(spans=[span]).scope, mapping(given.get("scope"))
             library.name, library.version = _text(scope.get("name")), _text(scope.get("version"))
-            if (size := size + group.ByteSize()) > _BATCH_BYTES:
+            if (size := size + group.ByteSize()) > BATCH_BYTES:
                 yield batch
                 batch, size = TracesData(), 0
         if size:
@@ -87,7 +88,9 @@ def _flat(attributes: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[
     for name, value in attributes.items():
         key = prefix + well_formed(name)
         is_nested = isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
-        if (is_nested or isinstance(value, dict)) and (depth >= _MAX_DEPTH or name == "metadata"):
+        if (is_nested or isinstance(value, dict)) and (
+            depth >= _MAX_DEPTH or len(key) > _LONGEST_PREFIX or name == "metadata"
+        ):
             flat[key] = _text(json.dumps(value, ensure_ascii=False))
         elif is_nested or isinstance(value, dict):
             inner = {str(index): item for index, item in enumerate(value)} if is_nested else value

@@ -1,7 +1,7 @@
 """Imports OTLP trace files: protobuf, or JSON as the specification, collectors and Tempo write it."""
 
 import base64
-import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +18,8 @@ from mechtrace_attribution._ingest.json_files import MAX_DOCUMENT, TOO_LARGE, ob
 from mechtrace_attribution._ingest.values import mapping, mappings
 
 NAME = "OTLP"
-BINARY_SUFFIXES = (".pb", ".binpb", ".protobuf", ".otlp", ".bin")
+_OWN_SUFFIXES = (".pb", ".binpb", ".protobuf", ".otlp")
+BINARY_SUFFIXES = (*_OWN_SUFFIXES, ".bin")
 
 _GROUPS = ("resourceSpans", "resource_spans", "batches")
 _LIBRARIES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
@@ -27,6 +28,11 @@ _HEX_DIGITS = {"traceId": 32, "trace_id": 32} | dict.fromkeys(
     ("spanId", "span_id", "parentSpanId", "parent_span_id"), 16
 )
 _HEX = re.compile("(?:0x)?([0-9a-fA-F]+)")
+# Protobuf reads 100 levels of messages, and what is parsed here goes up to five levels down in a batch.
+MAX_DEPTH = 90
+_parse_dict = functools.partial(
+    json_format.ParseDict, ignore_unknown_fields=True, max_recursion_depth=MAX_DEPTH
+)
 _UNREADABLE = (json_format.ParseError, TypeError, ValueError, RecursionError, OverflowError, SystemError)
 
 
@@ -35,14 +41,19 @@ class Flaw(NamedTuple):
     only_one_span: bool
 
 
+class _TooLarge(DecodeError):
+    pass
+
+
 def recognises(probe: Probe) -> bool:
     if probe.objects:
         return any(name in value for value in probe.objects for name in _GROUPS)
-    with contextlib.suppress(DecodeError, OSError):
-        return (
-            any(_spans_of(batch) for batch in _protobuf_batches(probe.path)) if _is_protobuf(probe) else False
-        )
-    return False
+    try:
+        return _is_protobuf(probe) and any(_spans_of(batch) for batch in _protobuf_batches(probe.path))
+    except _TooLarge:
+        return probe.head[:1] == b"\n" and probe.path.suffix.lower() in _OWN_SUFFIXES
+    except (DecodeError, OSError):
+        return False
 
 
 def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
@@ -87,10 +98,12 @@ def _protobuf_batches(path: Path) -> Iterator[TracesData]:
         file.seek(0)
         while size := path.stat().st_size - file.tell() if is_one_message else int.from_bytes(file.read(4)):
             if size > MAX_DOCUMENT:
-                raise DecodeError(TOO_LARGE)
+                raise _TooLarge(TOO_LARGE)
             if len(message := file.read(size)) < size:
                 return  # still being written
             yield TracesData.FromString(message)
+        if not is_one_message and file.read(1):
+            raise DecodeError(f"the message at byte {file.tell() - 5:,} is empty, and the rest was not read")
 
 
 def _json_batches(path: Path, job: Job) -> Iterator[tuple[int, TracesData]]:
@@ -154,16 +167,16 @@ def _add_usual_span(given: dict[str, Any], span: Span) -> None:
         elif kind == "intValue" and type(content) in (int, str):
             value.int_value = int(content)
         else:
-            json_format.ParseDict(pair["value"], value, ignore_unknown_fields=True)
+            _parse_dict(pair["value"], value)
     if rest.get("status") == {"code": 0}:
         del rest["status"]
     if rest:
-        json_format.ParseDict(rest, span, ignore_unknown_fields=True)
+        _parse_dict(rest, span)
 
 
 def _parse(value: dict[str, Any], into: Message, what: str, flaws: list[Flaw]) -> bool:
     try:
-        json_format.ParseDict(value, into, ignore_unknown_fields=True)
+        _parse_dict(value, into)
     except _UNREADABLE as error:
         too_deep = isinstance(error, RecursionError) or "too deep" in str(error)
         why = "it is nested too deeply" if too_deep else str(error)[:200]

@@ -14,7 +14,7 @@ from mechtrace._otlp import put_attributes
 # Added to a span's detail, so that a scope which the user gave replaces one that was implied.
 GIVEN_SCOPE = 100
 _CAPTURE = Capture()
-_BATCH_BYTES = 8 * 2**20
+BATCH_BYTES = 8 * 2**20
 
 
 @dataclass(eq=False)
@@ -90,7 +90,7 @@ class RunBuilder:
             span = batch.resource_spans[0].scope_spans[0].spans.add()
             self._fill(span, draft)
             size += span.ByteSize()
-            if size > _BATCH_BYTES or draft is drafts[-1]:
+            if size > BATCH_BYTES or draft is drafts[-1]:
                 yield batch
                 batch, size = self._new_batch(), 0
 

@@ -1,5 +1,6 @@
 """Reads fields of a log without trusting their types: formats change, and lines get damaged."""
 
+import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -8,6 +9,7 @@ from mechtrace._values import decoded, mapping, mappings, message_text, string
 
 __all__ = ["count", "decoded", "keyword", "mapping", "mappings", "message_text", "nanoseconds", "string"]
 
+_DIGITS = re.compile("[0-9]{1,15}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -17,6 +19,9 @@ def keyword(value: Any) -> str:
 
 
 def count(value: Any) -> int | None:
+    """A whole number, which a program that rewrote the log may have made 7.0 or "7"."""
+    if (type(value) is float and value.is_integer()) or (type(value) is str and _DIGITS.fullmatch(value)):
+        value = int(value)
     return value if type(value) is int and 0 <= value < 2**50 else None
 
 

@@ -14,7 +14,6 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._yaml import compose
 
 MAX_BYTES = 2 * 2**20
-MAX_VALUES = 200_000
 MAX_STEPS = 200
 DEFAULT_COST = Decimal(1)
 
@@ -48,7 +47,6 @@ def load(path: Path) -> Reference:
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._values = 0
 
     def reference(self, root: yaml.Node) -> Reference:
         fields = self._fields(root, ("tools", "tasks", "catalogues"))
@@ -129,13 +127,9 @@ class _Reader:
         return flag
 
     def _text(self, node: yaml.Node) -> str:
-        self._values += 1
-        if self._values > MAX_VALUES:
-            self._fail(node, f"with its aliases expanded, the file is over the limit of {MAX_VALUES:,} names")
         if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
             self._fail(node, "expected a name")
-        # JSON writes a character beyond U+FFFF as two escapes, which YAML leaves apart.
-        return str(node.value).strip().encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return str(node.value).strip()
 
     def _place(self, node: yaml.Node) -> str:
         return f"{self._path}, line {node.start_mark.line + 1}"
@@ -150,5 +144,5 @@ def _is_null(node: yaml.Node) -> bool:
 
 def _did_you_mean(name: str, known: Iterable[str]) -> str:
     folded = {one.casefold(): one for one in sorted(known)}
-    close = difflib.get_close_matches(name.casefold(), folded, 1, cutoff=0.7)
+    close = difflib.get_close_matches(name[:100].casefold(), folded, 1, cutoff=0.7)
     return f"; did you mean {folded[close[0]]!r}?" if close else ""

@@ -68,11 +68,13 @@ def inspect_archive(name, entries, zstandard):
             data = json.dumps(value).encode()
             frames = (pa.compress(half, "zstd", asbytes=True) for half in (data[:1], data[1:]))
             archive.writestr(member, b"".join(frames) if zstandard else data)
-    if zstandard:  # zipfile cannot write it, so the method is set in the directory afterwards
+    if zstandard:  # zipfile cannot write it, so the method and size are set in the directory afterwards
         data = bytearray(Path(name).read_bytes())
         at = 0
-        while (at := data.find(b"PK\x01\x02", at + 1)) > 0:
+        for value in members.values():
+            at = data.find(b"PK\x01\x02", at + 1)
             struct.pack_into("<H", data, at + 10, 93)
+            struct.pack_into("<I", data, at + 24, len(json.dumps(value)))
         Path(name).write_bytes(data)
 
 

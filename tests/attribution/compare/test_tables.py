@@ -7,6 +7,7 @@ import pytest
 from mechtrace_attribution._compare.api import compare
 from mechtrace_attribution._compare.formats import parquet, text
 from tests.attribution.compare.tables import arms, counts, only, refusal, table
+from tests.faults.inputs import results
 
 CLEAN = "task,arm,score\nx,a,1\ny,a,0.25\nx,b,0\ny,b,0.75\n"
 RECORDS = pl.read_csv(CLEAN.encode()).to_dicts()
@@ -39,6 +40,13 @@ SPELLINGS = {
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_every_spelling_gives_the_result_of_the_clean_table(name):
     assert only(write(name, SPELLINGS[name])) == only(pl.DataFrame(RECORDS))
+
+
+def test_tasks_that_were_saved_as_floats_are_the_same_tasks():
+    for name, tasks in (("a", "1 2"), ("b", "1.0 2.0"), ("c", "1.0 1.5")):
+        Path(f"{name}.csv").write_text("task,score\n" + "".join(f"{task},1\n" for task in tasks.split()))
+    assert only(["a.csv", "b.csv"])["retained"] == 2
+    assert results(Path("c.csv"))["task"].to_list() == ["1.0", "1.5"]
 
 
 def test_parquet_with_nested_columns():
@@ -104,6 +112,7 @@ BAD = [
     ("r.csv", CLEAN.encode() + b"caf\xe9,b,1\n", "line 6: not UTF-8"),
     ("r.json", '[\n{"task": 1},\n{"task": }]', "line 3: not valid JSON"),
     ("r.json", "[" * 100_000, "nested too deeply"),
+    ("r.jsonl", '{"task": 1, "score": 1}\r{"task": 2, "score": 1}\r', "lines end in a bare CR"),
     ("r.json", "[1]", "record 1: not a JSON object"),
     ("r.json", {"a": RECORDS, "b": RECORDS}, "Choose with --rows"),
     ("r.json", {"tasks": [], "simulations": [1]}, "wrong type"),

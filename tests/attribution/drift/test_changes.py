@@ -149,7 +149,7 @@ def test_two_files_are_compared_with_no_store():
         ("a.json", '{"jsonrpc": "2.0", "id": 1, "error": {}}', "holds no tools"),
         ("a.json", "7", "holds no tools"),
         ("a.json", "[" * 100_000, "nested too deeply"),
-        ("a.yaml", "- &a {name: a}\n- *a", "line 2: not valid YAML: aliases"),
+        ("a.yaml", "- &a {name: a}\n- *a", "tool 2: 'a' is there twice"),
     ],
     ids=lambda value: value[:12],
 )

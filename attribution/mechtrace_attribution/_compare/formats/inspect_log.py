@@ -8,10 +8,11 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from mechtrace_attribution._compare.formats.text import check_size, parse_json, read_text
+from mechtrace_attribution._compare.formats.text import as_text, check_size
 from mechtrace_attribution._compare.rows import Layout, listed, quoted
 from mechtrace_attribution._compare.table import Table, dig, from_records
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import parse_json
 
 MAX_UNPACKED = 8 * 2**30
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -40,7 +41,7 @@ def read_archive(file: IO[bytes], path: Path, layout: Layout) -> Table:
         if sum(member.file_size for member in samples) > MAX_UNPACKED:
             raise MechtraceError(f"{path} unpacks to more than the limit of {MAX_UNPACKED // 2**30} GiB")
         return _table(path, [_record(_load(file, archive, member, path)) for member in samples], layout)
-    except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, RuntimeError, ValueError) as error:
         raise MechtraceError(f"{path} is a damaged archive: {error}") from None
 
 
@@ -51,10 +52,15 @@ def _load(file: IO[bytes], archive: zipfile.ZipFile, member: zipfile.ZipInfo, pa
         file.seek(member.header_offset)
         file.seek(sum(_MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))), 1)
         stream = pa.input_stream(pa.py_buffer(file.read(member.compress_size)), compression="zstd")
-    else:
+    elif member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         stream = archive.open(member)
+    else:  # zipfile unpacks these with no bound
+        raise MechtraceError(f"{source} is packed in a way that Inspect does not use. Pack it with deflate")
     with stream:
-        return parse_json(read_text(stream, source), source)
+        data = stream.read(member.file_size + 1)
+    if len(data) > member.file_size:
+        raise zipfile.BadZipFile(f"{member.filename} is larger than it is listed as")
+    return parse_json(as_text(data, source), source)
 
 
 def _record(sample: dict[str, Any]) -> dict[str, Any]:

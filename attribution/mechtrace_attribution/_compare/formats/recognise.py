@@ -16,10 +16,11 @@ from mechtrace_attribution._compare.formats import (
     tau2,
     tau_bench,
 )
-from mechtrace_attribution._compare.formats.text import check_size, parse_json, read_text
+from mechtrace_attribution._compare.formats.text import check_size, read_text
 from mechtrace_attribution._compare.rows import Layout
 from mechtrace_attribution._compare.table import Table
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import parse_json
 
 _JSON = re.compile(r"\s*[\[{]")
 

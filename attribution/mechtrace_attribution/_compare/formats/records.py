@@ -1,21 +1,20 @@
 """JSON and JSON Lines of no known harness."""
 
-import json
 from typing import Any
 
 from mechtrace_attribution._compare.columns import is_header
-from mechtrace_attribution._compare.formats.text import parse_json
 from mechtrace_attribution._compare.rows import Layout, listed, quoted
 from mechtrace_attribution._compare.table import Table, from_records
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import NotJson, loads, parse_json
 
 
 def is_lines(text: str) -> bool:
     """Whether the first line is a whole object, and more follows."""
     first, _, rest = text.strip().partition("\n")
     try:
-        return bool(rest) and isinstance(json.loads(first), dict)
-    except (ValueError, RecursionError):
+        return bool(rest) and isinstance(loads(first), dict)
+    except NotJson:
         return False
 
 

@@ -1,10 +1,10 @@
 """Reads text and JSON within limits."""
 
-import json
 from pathlib import Path
 from typing import IO, Any
 
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import parse_json
 
 MAX_BYTES = 256 * 2**20
 
@@ -17,23 +17,15 @@ def check_size(size: int, source: object) -> None:
 def read_text(file: IO[bytes], source: object) -> str:
     data = file.read(MAX_BYTES + 1)
     check_size(len(data), source)
+    return as_text(data, source)
+
+
+def as_text(data: bytes, source: object) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise MechtraceError(f"{source}, line {line}: not UTF-8 text. Save the file as UTF-8") from None
-
-
-def parse_json(text: str, source: object, first_line: int = 1) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line, why = first_line + error.lineno - 1, f"{error.msg.removesuffix(' at')} at column {error.colno}"
-    except RecursionError:
-        line, why = first_line, "nested too deeply"
-    except ValueError:
-        line, why = first_line, "a number is too long"
-    raise MechtraceError(f"{source}, line {line}: not valid JSON: {why}")
 
 
 def load_json(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """Joins trajectories, their continuations and their sub-agents into runs."""
 
+import functools
 import os
 import re
 from collections import defaultdict
@@ -22,7 +23,7 @@ from mechtrace_attribution._ingest.values import keyword, mapping, mappings, mes
 NAME = "ATIF"
 _REVISION = 1
 _CONTINUED = re.compile(r"[.-]cont-(\d{1,9})(?=(?:\.json)?$)")
-_MAX_DEPTH = 50
+MAX_DEPTH = 50
 _MAX_DETAIL = 40
 
 
@@ -35,7 +36,7 @@ class _Document:
     def agent(self) -> dict[str, Any]:
         return mapping(self.fields.get("agent"))
 
-    @property
+    @functools.cached_property
     def steps(self) -> list[dict[str, Any]]:
         """Its own: a continuation or a sub-agent starts with steps that another document has."""
         return [step for step in mappings(self.fields.get("steps")) if not step.get("is_copied_context")]
@@ -130,18 +131,18 @@ class _Reader:
         if document in self._done:
             return
         self._done.add(document)
-        if depth > _MAX_DEPTH:
-            self._job.report(document.path, None, f"sub-agents are nested over {_MAX_DEPTH} deep")
+        if depth > MAX_DEPTH:
+            self._job.report(document.path, None, f"sub-agents are nested over {MAX_DEPTH} deep")
             talk.run.incomplete = True
             return
         embedded = [
             _Document(document.path, f) for f in mappings(document.fields.get("subagent_trajectories"))
         ]
         by_id = {string(inner.fields.get("trajectory_id")): inner for inner in embedded}
-        threads = {"": talk}
+        threads, continuation = {"": talk}, _position(document)[0]
         for position, step in enumerate(document.steps):
             said = [step.get(name) for name in ("step_id", "timestamp", "message", "tool_calls")]
-            anchor = fingerprint(document.fields.get("trajectory_id"), _position(document)[0], said)
+            anchor = fingerprint(document.fields.get("trajectory_id"), continuation, said)
             if depth == 0 and anchor in self._steps:  # from an earlier copy of the same document
                 continue
             self._steps.add(anchor)
@@ -197,12 +198,12 @@ def _step(talk: Dialogue, step: dict[str, Any], model: str) -> list[tuple[dict[s
         talk.system(text)
     for call in calls:
         talk.call(call.get("tool_call_id"), call.get("function_name"), call.get("arguments"))
-    started = []
-    for result in _results(step):
+    started, results = [], _results(step)
+    for result in results:
         content, extra = message_text(result.get("content")), mapping(result.get("extra"))
         failed = extra.get("is_error") is True or extra.get("tool_result_is_error") is True
         # With several calls, a result that names none may be any one's, or all of theirs.
-        is_answer = bool(result.get("source_call_id")) or len(calls) in (1, len(_results(step)))
+        is_answer = bool(result.get("source_call_id")) or len(calls) in (1, len(results))
         span = talk.result(result.get("source_call_id"), content, failed=failed) if is_answer else None
         if span is None and content:
             talk.note("observation").texts[names.OUTPUT] = content

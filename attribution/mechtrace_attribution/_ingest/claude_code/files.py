@@ -5,6 +5,7 @@ from typing import Any
 
 from mechtrace_attribution._ingest.values import mapping, mappings, string
 
+MAX_EDITED = 16_000_000  # each `replace_all` may multiply a text
 _NUMBERED_LINE = re.compile(r" *(\d+)[\t→](.*)")
 
 
@@ -34,7 +35,10 @@ def content_written(
         if not old and not text:
             text = new
         elif text is not None and old and old in text:
-            text = text.replace(old, new, -1 if edit.get("replace_all") else 1)
+            times = text.count(old) if edit.get("replace_all") else 1
+            if len(text) + times * (len(new) - len(old)) > MAX_EDITED:
+                return None
+            text = text.replace(old, new, times)
         else:
             return None
     return text

@@ -1,6 +1,5 @@
 """Sorts the records of transcript files into sessions, and each session's into its agents' threads."""
 
-import contextlib
 import json
 import re
 from collections import defaultdict
@@ -15,7 +14,7 @@ from mechtrace._content import content_hash
 from mechtrace_attribution._ingest.claude_code.state import State
 from mechtrace_attribution._ingest.claude_code.thread import Record, Thread
 from mechtrace_attribution._ingest.job import Job, Probe
-from mechtrace_attribution._ingest.json_files import objects_in
+from mechtrace_attribution._ingest.json_files import object_beside_log, objects_in
 from mechtrace_attribution._ingest.run_builder import RunBuilder
 from mechtrace_attribution._ingest.values import keyword, mapping, nanoseconds, string
 
@@ -99,13 +98,11 @@ def _load(path: Path, sessions: dict[str, _Session], job: Job) -> None:
             session.project = (
                 session.project or project or re.sub(r"\W|_", "-", string(record.get("cwd")), flags=re.A)
             )
+    meta = object_beside_log(path.with_suffix(".meta.json")) if own_agent else {}
     for session_id in touched:
         sessions[session_id].damaged |= len(job.problems) > problems
         if own_agent:
-            with contextlib.suppress(OSError, ValueError, RecursionError):  # optional, and only adds a link
-                sessions[session_id].meta[own_agent] = mapping(
-                    json.loads(path.with_suffix(".meta.json").read_bytes())
-                )
+            sessions[session_id].meta[own_agent] = meta
 
 
 def _run(session_id: str, session: _Session, job: Job) -> RunBuilder:

@@ -9,14 +9,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mechtrace_attribution._ingest.json_files import MAX_DOCUMENT
+
 Row = dict[str, Any]
 
 
 def read_sessions(path: Path) -> list[tuple[Row, list[Row]]]:
     with _opened(path) as db:
         db.execute("BEGIN")  # both tables as of one moment
+        tables = _tables(db)
+        if missing := sorted({"sessions", "messages"} - tables):  # a view of that name may have no end
+            raise sqlite3.DatabaseError(f"no such table: {missing[0]}")
         sessions = [dict(row) for row in db.execute("SELECT * FROM sessions")]
-        if "system_prompts" in _tables(db):  # newer builds store each distinct prompt once
+        if "system_prompts" in tables:  # newer builds store each distinct prompt once
             prompts = {row["hash"]: row["prompt"] for row in db.execute("SELECT * FROM system_prompts")}
             for row in sessions:
                 row["system_prompt"] = prompts.get(row.get("system_prompt_hash")) or row.get("system_prompt")
@@ -41,6 +46,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
                 shutil.copyfile(f"{path}-wal", f"{copy}-wal")
             path, options = copy, "mode=rw"
         db = stack.enter_context(contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{options}", uri=True)))
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_DOCUMENT)
         db.row_factory = sqlite3.Row
         db.text_factory = lambda data: data.decode(errors="replace")
         yield db

@@ -1,5 +1,6 @@
 """Follows one of Hermes's memory files through the prompts and edits of a log."""
 
+import io
 from pathlib import Path
 
 from mechtrace import _conventions as names
@@ -8,6 +9,7 @@ from mechtrace._integrations.hermes import effects, prompt
 from mechtrace._integrations.hermes.effects import Call
 from mechtrace._integrations.hermes.home import memory_path
 from mechtrace_attribution._ingest.hermes.conversation import Conversation
+from mechtrace_attribution._ingest.json_files import beside_log
 from mechtrace_attribution._ingest.run_builder import RunBuilder
 from mechtrace_attribution._ingest.values import decoded, mapping, string
 
@@ -58,11 +60,14 @@ class MemoryFile:
 
     def compare_with(self, home: Path, outside: RunBuilder, scope: str) -> None:
         """The background review edits memory without a log. What it removed was gone by the file's date."""
+        path = memory_path(home, self.target)
+        if (data := beside_log(path)) is None:
+            return
         try:
-            path = memory_path(home, self.target)
-            on_disk, changed = prompt.split_entries(path.read_text("utf-8-sig")), path.stat().st_mtime_ns
+            text, changed = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), path.stat().st_mtime_ns
         except (OSError, ValueError):
             return
+        on_disk = set(prompt.split_entries(text))
         for entry, seen in self._entries.items():
             if entry not in on_disk and seen < changed and not entry.startswith(prompt.BLOCKED):
                 anchor = f"{scope}:{self.target}:{hash_key(entry)}:{seen}"

@@ -1,12 +1,12 @@
 """Replays Hermes's skill offers, views and edits."""
 
-import json
 from pathlib import Path
 
 from mechtrace import _conventions as names
 from mechtrace._integrations.hermes import effects, prompt
 from mechtrace._integrations.hermes.effects import Call
 from mechtrace_attribution._ingest.hermes.conversation import Conversation
+from mechtrace_attribution._ingest.json_files import object_beside_log
 from mechtrace_attribution._ingest.run_builder import RunBuilder
 from mechtrace_attribution._ingest.values import mapping, nanoseconds, string
 
@@ -42,11 +42,7 @@ class Skills:
 
     def compare_with(self, home: Path, outside: RunBuilder, scope: str) -> None:
         """Hermes counts views that are in no log: the background review's, and those of deleted sessions."""
-        try:
-            usage = mapping(json.loads((home / "skills" / ".usage.json").read_bytes()))
-        except (OSError, ValueError, RecursionError):
-            return
-        for name, counts in usage.items():
+        for name, counts in object_beside_log(home / "skills" / ".usage.json").items():
             viewed = nanoseconds(mapping(counts).get("last_viewed_at") or mapping(counts).get("last_used_at"))
             if viewed is not None and viewed > self._last_read.get(name, 0) + _SAME_VIEW_NS:
                 read = outside.add(

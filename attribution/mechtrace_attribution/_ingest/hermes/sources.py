@@ -89,7 +89,7 @@ def _tables(path: Path, job: Job) -> Iterator[_Found]:
     try:
         for fields, rows in read_sessions(path):
             yield None, fields, rows, False
-    except (sqlite3.Error, IndexError) as error:
+    except (sqlite3.Error, IndexError, UnicodeDecodeError) as error:
         job.report(path, None, f"not a readable Hermes database: {error}")
 
 
@@ -120,7 +120,7 @@ def _messages(rows: list[dict[str, Any]], time: int | None) -> list[Message]:
                     time,
                     calls,
                     call_id,
-                    bool(row.get("compacted")),
+                    bool(decoded(row.get("compacted"))),
                 )
             )
     return _without_reinserted(messages)
