@@ -13,6 +13,7 @@ from mcp.types import ToolAnnotations
 import mechtrace_attribution as ma
 from mechtrace_attribution._triage import SETTLED, triaged
 from mechtrace_attribution._views.runs import without_settled
+from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_cli._output import plain
 
 P = ParamSpec("P")
@@ -99,7 +100,7 @@ class _Tools:
 
     def get_run(self, run_id: str, limit: int = 100, offset: int = 0) -> Answer:
         """A run's call tree, each item it read with the write behind it, and its findings."""
-        store = self._store.holding(run_id)
+        store = Snapshot(self._store.holding(run_id))
         run, pathway = store.run(run_id), store.pathway(run_id)
         tree = store.tree(run_id).select("span_id", "depth", "kind", "name", "preview", "error", "findings")
         reads = store.reads(run_id).select(

@@ -7,6 +7,7 @@ import polars as pl
 
 from mechtrace_attribution import Pathway, Store
 from mechtrace_attribution._triage import marked
+from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_cli._output import (
     SEVERITY_STYLES,
     Piece,
@@ -23,7 +24,8 @@ _CHAINS_SHOWN = 10
 _MAX_INDENT = 30
 
 
-def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
+def print_run(opened: Store, run_id: str, *, as_json: bool) -> None:
+    store = Snapshot(opened)
     run = store.run(run_id)
     spans, reads = store.tree(run["run_id"]), store.reads(run["run_id"])
     findings = store.audit().findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
@@ -45,6 +47,7 @@ def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
             }
         )
         return
+    pruned = store.pruned([*reads["write_run_id"], *reads["ended_run_id"]])
     _print_header(run)
     hits = defaultdict(list)
     for read in reads.filter(pl.col("version_id").is_not_null(), pl.col("kind") != "skill_list").iter_rows(
@@ -53,9 +56,13 @@ def print_run(store: Store, run_id: str, *, as_json: bool) -> None:
         hits[read["span_id"]].append(read)
     say()
     say(
-        *(piece for span in spans.iter_rows(named=True) for piece in _span_lines(span, hits[span["span_id"]]))
+        *(
+            piece
+            for span in spans.iter_rows(named=True)
+            for piece in _span_lines(span, hits[span["span_id"]], pruned)
+        )
     )
-    _print_pathway(pathway)
+    _print_pathway(pathway, pruned)
     for finding in findings.iter_rows(named=True):
         fate = finding["triage"] if finding["active"] else "mended"
         state = finding["evidence"] + ("" if fate == "open" else f", {fate}")
@@ -81,15 +88,13 @@ def _print_header(run: dict[str, Any]) -> None:
             say((f"{name:<7}", "dim"), one_line(run[name], 200))
 
 
-def _print_pathway(pathway: Pathway) -> None:
+def _print_pathway(pathway: Pathway, pruned: set[str]) -> None:
     say(
         (f"pathway {figure(pathway.score, 'g')}", "bold"),
         f": {pathway.explanation}",
     )
     for link in pathway.chain.head(_CHAINS_SHOWN).iter_rows(named=True):
-        written = (
-            f"written in run {link['write_run_id'] or '(none)'}" if link["traced"] else "no traced write"
-        )
+        written = f"written {_in_run(link['write_run_id'], pruned)}" if link["traced"] else "no traced write"
         read = "read here" if link["was_current"] else "read here, no longer current"
         delivered = {True: "in a prompt", False: "in no prompt", None: "prompt not recorded"}[
             link["delivered"]
@@ -109,7 +114,7 @@ def _print_pathway(pathway: Pathway) -> None:
     say()
 
 
-def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]]) -> list[Piece]:
+def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]], pruned: set[str]) -> list[Piece]:
     indent = "  " * min(span["depth"], _MAX_INDENT)
     milliseconds = span["duration_ms"]
     took = f"{milliseconds:,.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
@@ -126,11 +131,15 @@ def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]]) -> list[Piece]
     pieces += [(f"  ! {kind}", "bold red") for kind in span["findings"]]
     margin = f"\n{' ' * 12}{indent}  "
     for hit in hits[:_HITS_SHOWN]:
-        origin = f"written in run {hit['write_run_id']}" if hit["write_run_id"] else "written outside any run"
+        origin = f"written {_in_run(hit['write_run_id'], pruned)}"
         text = f'"{one_line(hit["content"], 50)}"' if hit["content"] else hit["key"]
         pieces.append((f"{margin}<- {text} {origin if hit['traced'] else '(no traced write)'}", "cyan"))
         if hit["ended_by"]:
-            pieces.append((f", {hit['ended_by']} in run {hit['ended_run_id'] or '(none)'}", "cyan"))
+            pieces.append((f", {hit['ended_by']} {_in_run(hit['ended_run_id'], pruned)}", "cyan"))
     if len(hits) > _HITS_SHOWN:
         pieces.append((f"{margin}... and {len(hits) - _HITS_SHOWN:,} more (--json lists them)", "dim"))
     return [*pieces, "\n"]
+
+
+def _in_run(run_id: str | None, pruned: set[str]) -> str:
+    return "outside any run" if run_id is None else f"in run {run_id}" + " (pruned)" * (run_id in pruned)

@@ -29,6 +29,7 @@ from mechtrace_dashboards._pages import (
     tools,
 )
 from mechtrace_dashboards._parts import View, notice, sentence
+from mechtrace_dashboards._pruned import unlinked
 
 _PAGES: dict[str, ModuleType] = {
     "/": overview,
@@ -92,7 +93,9 @@ def create_app(store: Store) -> Dash:
         try:
             generation, snapshot = live.numbered()
             query = dict(parse_qsl((search or "").removeprefix("?")))
-            body = page.render(snapshot, query) if page else notice("There is no such page.")
+            body = (
+                unlinked(snapshot, page.render(snapshot, query)) if page else notice("There is no such page.")
+            )
         except MechtraceError as error:
             body, follows = notice(sentence(error)), True
         marks: dict[str, Any] = {"data-generation": generation, "data-follows": str(follows).lower()}

@@ -17,6 +17,7 @@ from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import finding, summary
 from mechtrace_dashboards._pages.figures import figure
 from mechtrace_dashboards._parts import View, badge, notice, shortened, when
+from mechtrace_dashboards._pruned import unlinked
 
 _WITH_EVIDENCE = 100
 _LISTED = 2000
@@ -40,6 +41,7 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
         *_verdicts(overview.verdicts(store, scope, since)),
         *(_experiment(store.experiments()[-1:]) if scope is None and since is None else []),
     ]
+    column = html.Div(unlinked(store, body), className="column report")
     assets = resources.files(__package__) / "assets"
     style = "".join((assets / name).read_text(encoding="utf-8") for name in ("style.css", "findings.css"))
     return (
@@ -47,7 +49,7 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
         f"<title>mechtrace report</title><style>{style}</style></head>\n"
-        f"<body>{_markup(html.Main(html.Div(body, className='column report')))}</body></html>\n"
+        f"<body>{_markup(html.Main(column))}</body></html>\n"
     )
 
 
@@ -160,7 +162,7 @@ def _markup(view: View) -> str:
         return escape(view, quote=False)
     tag, attributes = type(view).__name__.lower(), view.to_plotly_json()["props"]
     inside = _markup(attributes.pop("children", None))
-    if tag == "a" and not attributes["href"].startswith("#"):
+    if tag == "a" and not (attributes["href"] or "").startswith("#"):
         tag = "span"
         del attributes["href"]
     if "style" in attributes:

@@ -1,7 +1,7 @@
 """A store as it was at one moment, so that a page need not wait for an audit of spans that came since."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,9 +9,16 @@ import polars as pl
 
 from mechtrace_attribution._api import Store
 from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import reruns
 
 T = TypeVar("T")
+
+# A span outside any run is known by its own id.
+_PRUNED = """
+SELECT run_id AS id FROM _runs WHERE pruned
+UNION ALL SELECT span_id FROM _spans WHERE pruned AND run_id IS NULL
+"""
 
 
 class Snapshot(Store):
@@ -38,6 +45,24 @@ class Snapshot(Store):
                 self._cache[name] = compute()
             return self._cache[name]  # type: ignore[no-any-return]
 
+    def pruned(self, ids: Iterable[str | None]) -> set[str]:
+        """Those of these runs, or spans outside any, that lineage still names and that cannot be opened."""
+        wanted = pl.Series(list(ids), dtype=pl.String)
+        return set(self._pruned().filter(self._pruned().is_in(wanted.implode())))
+
+    def run(self, run_id: str) -> dict[str, Any]:
+        try:
+            return super().run(run_id)
+        except MechtraceError:
+            if (
+                not run_id
+                or (found := self._pruned().filter(self._pruned().str.starts_with(run_id))).len() != 1
+            ):
+                raise
+        raise MechtraceError(
+            f"run {found[0]} was pruned: only the lineage of what it stored and read is kept"
+        )
+
     def holding(self, run_id: str) -> "Snapshot":
         folder = reruns.holding(self.path, run_id)
         return self if folder is None else self.inner(folder)
@@ -52,6 +77,9 @@ class Snapshot(Store):
     def interrupt(self) -> None:
         """Makes the query that another thread is running fail."""
         self._analysis._db.interrupt()
+
+    def _pruned(self) -> pl.Series:
+        return self.once("pruned", lambda: self.query(_PRUNED, audit=False)["id"])
 
     def _current(self) -> Analysis:
         return self._analysis

@@ -13,6 +13,7 @@ from mechtrace_dashboards._parts import Query, View, badge, facts, notice, url
 
 _PATH = "/memory"
 _EXCERPT, _SCOPES_SHOWN = 300, 10
+_PRUNED = "This run was pruned. Only the items whose lineage was kept are shown."
 _PARTS = {
     "outside": (
         "Read by this run, though not held",
@@ -37,6 +38,8 @@ def render(store: Snapshot, query: Query) -> View:
         html.A(text, href=url(_PATH, scope=scope, run=near[0]["run_id"])) if near else html.Span(text)
         for text, near in (("\u2190 Run before", moment.before[-1:]), ("Run after \u2192", moment.after))
     ]
+    stops = (*moment.before, run, *moment.after)
+    pruned = own.pruned(one["run_id"] for one in stops)
     about = {
         "At run": [run_link(run["run_id"]), " ", badge("failed", "error") if run["failed"] else None],
         "Which began": f"{when_ns(run['start_ns'])} UTC",
@@ -51,7 +54,8 @@ def render(store: Snapshot, query: Query) -> View:
             ),
             None if within else _scopes(store, scope),
             facts(about),
-            html.Div([_stop(one, moment) for one in (*moment.before, run, *moment.after)], className="stops"),
+            html.Div([_stop(one, moment, pruned) for one in stops], className="stops"),
+            notice(_PRUNED) if run["run_id"] in pruned else None,
             *(_part(own, moment, standing, here, within) for standing in _PARTS),
             html.Small("An item that no traced write or read had touched by then cannot be shown."),
         ],
@@ -67,11 +71,11 @@ def _scopes(store: Snapshot, chosen: str) -> View:
     return choices("Scope", links, chosen)
 
 
-def _stop(run: dict[str, Any], moment: view.Moment) -> View:
+def _stop(run: dict[str, Any], moment: view.Moment, pruned: set[str]) -> View:
     current = attributes({"aria-current": "true" if run is moment.run else None})
     label = [
         html.Span(run["run_id"][:8], className="mono"),
-        badge("failed", "error") if run["failed"] else None,
+        badge("pruned") if run["run_id"] in pruned else badge("failed", "error") if run["failed"] else None,
     ]
     href = url(_PATH, scope=moment.scope, run=run["run_id"])
     return html.A([html.Div(label), html.Small(when_ns(run["start_ns"]))], href=href, **current)

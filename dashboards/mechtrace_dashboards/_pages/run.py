@@ -15,6 +15,7 @@ from mechtrace_dashboards._pages import run_markdown, span_pane, span_payloads
 from mechtrace_dashboards._pages.figures import figure
 from mechtrace_dashboards._pages.routes import Current, add_route, hand_to_script, text
 from mechtrace_dashboards._parts import Query, View, badge, duration, facts, notice, sentence, url, when
+from mechtrace_dashboards._pruned import unlinked
 
 _COLUMNS = (
     *("span_id", "name", "kind", "depth", "descendants", "failed", "orphan", "unobservable", "culprit"),
@@ -37,7 +38,7 @@ def register(app: Dash, current: Current) -> None:
             store = _holder(current(), chosen.get("id"))
             if chosen["kind"] == "missing":
                 return span_pane.missing(chosen["span"])
-            return span_pane.render(store, _span(store, chosen))
+            return unlinked(store, span_pane.render(store, _span(store, chosen)))
         except MechtraceError as error:
             return notice(sentence(error))
 
