@@ -58,7 +58,8 @@ def loads(text: str | bytes) -> Any:
 def _explained(error: json.JSONDecodeError) -> NotJson:
     why = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
     if error.msg != "Extra data":
-        return NotJson(why, error.lineno, may_be_torn=True)
+        is_closed = error.doc[error.pos :].rstrip().endswith(("}", "]")) and "Unterminated" not in error.msg
+        return NotJson(why, error.lineno, may_be_torn=not is_closed)
     gap = error.doc[len(error.doc[: error.pos].rstrip()) : error.pos]
     if "\r" in gap and "\n" not in gap:
         return NotJson(

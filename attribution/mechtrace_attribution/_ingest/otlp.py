@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
 from mechtrace import _conventions as names
+from mechtrace._content import well_formed
 from mechtrace._otlp import put_attributes
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import MAX_DOCUMENT, TOO_LARGE, objects_in
@@ -179,7 +180,7 @@ def _parse(value: dict[str, Any], into: Message, what: str, flaws: list[Flaw]) -
         _parse_dict(value, into)
     except _UNREADABLE as error:
         too_deep = isinstance(error, RecursionError) or "too deep" in str(error)
-        why = "it is nested too deeply" if too_deep else str(error)[:200]
+        why = "it is nested too deeply" if too_deep else well_formed(str(error)[:200])
         flaws.append(Flaw(f"{what} is not valid OTLP: {why}", isinstance(into, Span) and not too_deep))
         return False
     return True

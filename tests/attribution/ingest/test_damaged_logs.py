@@ -22,6 +22,7 @@ def test_a_line_over_the_limit_is_refused_and_the_next_is_read(tmp_path, monkeyp
     ("name", "content", "message"),
     [
         ("t.json", b'{\n "resourceSpans": [\n oops', r"t\.json:3: not valid JSON"),
+        ("t.json", b'{"resourceSpans": [],}', r"t\.json:1: not valid JSON"),
         ("t.json", b'{"a": 1}', "not a log of a known format"),
         ("t.jsonl", b'{"role": "user", "content": "a"}\r{"role": "user", "content": "b"}\r', "bare CR"),
         ("t.jsonl.zstd", b"\x28\xb5\x2f\xfd\x20\x05\x0f\0\0x", "zstd frame at byte 0 is damaged"),
@@ -51,3 +52,10 @@ def test_an_empty_protobuf_message_does_not_hide_those_after_it():
 )
 def test_a_count_is_a_whole_number_however_it_is_spelt(given, counted):
     assert values.count(given) == counted
+
+
+def test_a_last_line_that_is_cut_anywhere_is_still_being_written():
+    line = '{"role": "user", "content": "é } \\u00e9 ]", "a": [true, -1.5e3, {}], "b": {"c": null}}'.encode()
+    for end in range(len(line)):
+        Path("t.jsonl").write_bytes(line + b"\n" + line[:end])
+        assert imported(Path("t.jsonl"))[2] == []

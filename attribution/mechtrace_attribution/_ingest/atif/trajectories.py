@@ -87,7 +87,8 @@ def _position(document: _Document) -> tuple[int, int]:
     numbered = _CONTINUED.search(document.path.name) or _CONTINUED.search(
         string(document.fields.get("session_id"))
     )
-    return int(numbered[1]) if numbered else 0, len(document.steps) < len(mappings(document.fields["steps"]))
+    has_copies = len(document.steps) < len(mappings(document.fields.get("steps")))
+    return int(numbered[1]) if numbered else 0, has_copies
 
 
 def _run(run_id: str, documents: list[_Document], job: Job) -> Iterator[TracesData]:
