@@ -11,6 +11,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -19,7 +20,7 @@ import pyarrow.parquet as pq
 from mechtrace import _catalogues
 from mechtrace import _conventions as names
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store.manifest import Manifest
+from mechtrace_attribution._store.manifest import MANIFEST, Manifest
 from mechtrace_attribution._store.rows import Row
 
 FILE = "forgotten.parquet"
@@ -28,6 +29,7 @@ ALWAYS = 2**63 - 1
 # A mark stops the spans that began no later than `until_ns`.
 MARKS = pl.Schema({"mark": pl.String, "until_ns": pl.Int64})
 
+_ENTRY = {"salt": str, "scope": str, "at_ns": int, "catalogues": list}
 _KEPT_OF_A_BLANK = (
     *("trace_id", "span_id", "parent_id", "start_ns", "end_ns", "status_code", "run_id", "run_scope"),
     *("run_reads", "run_writes", "revision", "detail", "host", "resource", "envelope"),
@@ -41,12 +43,12 @@ def digest(salt: str, what: str, name: str) -> str:
 
 def salt_of(manifest: Manifest) -> str:
     """One for the whole store, so that an arriving name is hashed once however many were forgotten."""
-    return str(manifest.forgotten[0]["salt"]) if manifest.forgotten else os.urandom(16).hex()
+    return str(_entries(manifest)[0]["salt"]) if manifest.forgotten else os.urandom(16).hex()
 
 
 def was_forgotten(manifest: Manifest, scope: str) -> bool:
     wanted = digest(salt_of(manifest), "scope", scope)
-    return any(entry["scope"] == wanted for entry in manifest.forgotten)
+    return any(entry["scope"] == wanted for entry in _entries(manifest))
 
 
 def add_marks(store: Path, marks: pl.DataFrame) -> None:
@@ -86,7 +88,7 @@ def catalogues_in(table: pa.Table) -> set[str]:
 
 def drop_catalogues(store: Path, manifest: Manifest, spared: Iterable[str] = ()) -> None:
     """Deletes those that only forgotten scopes used, unless a span has come to use one since."""
-    listed = {name for entry in manifest.forgotten for name in entry["catalogues"]}.difference(spared)
+    listed = {name for entry in _entries(manifest) for name in entry["catalogues"]}.difference(spared)
     unused = {name for name in listed if (store / _catalogues.FOLDER / f"{name}.json").exists()}
     for path in manifest.paths(store):
         if unused:
@@ -121,7 +123,7 @@ def without_forgotten(store: Path, manifest: Manifest, table: pa.Table) -> pa.Ta
         scopes=pl.col("records").list.eval(pl.element().struct.field("scope"))
     )["scopes"]
     salt = salt_of(manifest)
-    times = {entry["scope"]: entry["at_ns"] for entry in manifest.forgotten}
+    times = {entry["scope"]: entry["at_ns"] for entry in _entries(manifest)}
     named = pl.concat([spans["run_scope"], spans["scope"], spans["user"], hits.explode()])
     scopes = {
         name: times[mark]
@@ -136,6 +138,18 @@ def without_forgotten(store: Path, manifest: Manifest, table: pa.Table) -> pa.Ta
     if gone.any() and catalogues_in(table.filter(gone.to_arrow())):
         drop_catalogues(store, manifest, spared=catalogues_in(kept))
     return pa.concat_tables([kept, pa.Table.from_pylist(rows, table.schema)])
+
+
+def _entries(manifest: Manifest) -> list[dict[str, Any]]:
+    for entry in manifest.forgotten:
+        shaped = type(entry) is dict and all(type(entry.get(name)) is kind for name, kind in _ENTRY.items())
+        if (
+            not shaped
+            or not 0 <= entry["at_ns"] <= ALWAYS
+            or not all(type(name) is str and name.isalnum() for name in entry["catalogues"])
+        ):
+            raise MechtraceError(f"{MANIFEST} is damaged (an entry of `forgotten` is wrong); restore it")
+    return manifest.forgotten
 
 
 def _marks(store: Path) -> pl.LazyFrame:
@@ -167,7 +181,9 @@ def _marked(store: Path, salt: str, spans: pl.DataFrame) -> pl.Series:
         found = dict(_marks(store).join(asked, on="mark", how="semi").collect().iter_rows())
     except pl.exceptions.PolarsError as error:
         raise MechtraceError(f"{store / FILE} is damaged ({error}). Restore it, or delete it") from None
-    stopped = signs.select(_until(pl.col(name), found) >= spans["start_ns"] for name in signs.columns)
+    stopped = signs.select(
+        **{name: _until(pl.col(name), found) >= spans["start_ns"] for name in signs.columns}
+    )
     talked = spans["trace_id"].filter(stopped["conversation"])
     # Others may share a conversation.
     nameless = spans.select(pl.col("user").is_null().all().over("trace_id") & pl.col("run_id").is_null())
