@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from mechtrace_attribution._store.columns import Indexes, Mask, each, mask, spread
+from mechtrace_attribution._store.columns import NO_TEXT, Indexes, Mask, each, joined, mask, spread
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -60,11 +60,12 @@ class Attributes:
         left = np.flatnonzero(self._left)
         keys = each(self._keys.take(left).dictionary_decode(), to_json, pa.string())
         text, is_string = self.text.take(left), self.is_string[left]
-        quoted = each(pc.if_else(is_string, text, None), to_json, pa.string())
-        members = pc.binary_join_element_wise(keys, pc.coalesce(quoted, text), ":")
+        quoted = each(pc.if_else(is_string, text, NO_TEXT), to_json, pa.string())
+        members = joined(keys, ":", pc.coalesce(quoted, text))
         spans, starts = np.unique(self.span[left], return_index=True)
-        joined = pc.binary_join(pa.ListArray.from_arrays(np.append(starts, len(left)), members), ",")
-        return spread(pc.binary_join_element_wise("{", joined, "}", ""), spans, self.spans)
+        by_span = pa.ListArray.from_arrays(np.append(starts, len(left)), members)
+        inside = pc.binary_join(by_span, pa.scalar(",", pa.string()))
+        return spread(joined("{", inside, "}"), spans, self.spans)
 
     def others(self) -> dict[int, list[KeyValue]]:
         """By span, those that are not plain: bytes, NaN and repeated keys."""

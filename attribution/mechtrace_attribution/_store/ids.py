@@ -15,6 +15,7 @@ IDS = "ids"
 Hashes = NDArray[np.uint64]
 
 _WORDS = 6  # a trace id and a span id, in hex
+_FIRST_BITS = 22
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -31,9 +32,19 @@ def hashes_of(spans: pa.Table) -> Hashes:
     return np.sort(hashes)
 
 
-def overlap(one: Hashes, other: Hashes) -> bool:
-    few, many = sorted((one, other), key=len)
-    return bool((many.take(many.searchsorted(few), mode="clip") == few).any())
+class Wanted:
+    """Sorted hashes to look for. A table of their first bits spares most of the searching."""
+
+    def __init__(self, hashes: Hashes) -> None:
+        self._hashes = hashes
+        self._starts = np.zeros(2**_FIRST_BITS, bool)
+        self._starts[_start(hashes)] = True
+
+    def any_in(self, held: Hashes) -> bool:
+        few, many = self._hashes, held
+        if 20 * len(few) > len(held):
+            few, many = held[self._starts.take(_start(held))], self._hashes
+        return bool((many.take(many.searchsorted(few), mode="clip") == few).any())
 
 
 def path_of(store: Path, segment: str) -> Path:
@@ -53,6 +64,10 @@ def load(store: Path, segment: str) -> Hashes | None:
     except OSError:
         return None
     return words[:-1] if len(words) > 1 and words[-1] == _check(words[:-1]) else None
+
+
+def _start(hashes: Hashes) -> NDArray[np.int64]:
+    return (hashes >> np.uint64(64 - _FIRST_BITS)).view(np.int64)
 
 
 def _check(hashes: Hashes) -> np.uint64:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,10 @@ MANIFEST = "manifest.json"
 SEGMENTS = "segments"
 
 _SEGMENT_NAME = re.compile(r"[\w-]{1,100}\.parquet", re.ASCII)
+_ENTRIES: dict[str, dict[str, type]] = {
+    "forgotten": {"salt": str, "scope": str, "at_ns": int},
+    "pruned": {"before_ns": int},
+}
 
 
 class Seal(NamedTuple):
@@ -69,7 +74,8 @@ class Manifest:
                 raise ValueError(f"or a newer mechtrace wrote it: {name[:40]!r} is unknown")
             if type(value) is not type(empty[name]):
                 raise ValueError(f"{name} is of the wrong type")
-        made = cls(**saved | {"seals": {name: Seal(*seal) for name, seal in saved.get("seals", {}).items()}})
+        made = cls(**saved)
+        made.seals = {name: Seal(*seal) for name, seal in made.seals.items()}
         counts = [made.generation, *made.segments.values(), *made.folded.values(), *made.lost.values()]
         sealed = [number for seal in made.seals.values() for number in seal]
         if (
@@ -81,6 +87,9 @@ class Manifest:
         held = made.segments.keys() | made.lost.keys()
         if not held >= made.seals.keys() or not all(map(_SEGMENT_NAME.fullmatch, held)):
             raise ValueError("a segment's name is wrong")
+        for name, fields in _ENTRIES.items():
+            if not all(_has(entry, fields) for entry in getattr(made, name)):
+                raise ValueError(f"an entry of {name} is wrong")
         return made
 
     def save(self, store: Path) -> None:
@@ -106,6 +115,10 @@ class Manifest:
         """For each lost segment, the nanoseconds that its spans lay between: all time, if that is unknown."""
         seals = map(self.seals.get, self.lost)
         return [(seal.first_ns, seal.last_ns) if seal else (0, 2**62) for seal in seals]
+
+
+def _has(entry: object, fields: Mapping[str, object]) -> bool:
+    return isinstance(entry, dict) and all(type(entry.get(name)) is kind for name, kind in fields.items())
 
 
 def sync_folder(folder: Path) -> None:

@@ -11,7 +11,7 @@ import pyarrow.json
 
 from mechtrace._content import as_text, content_hash, count_words, well_formed
 from mechtrace_attribution._store.attributes import to_json
-from mechtrace_attribution._store.columns import Mask, mask
+from mechtrace_attribution._store.columns import Mask, joined, mask
 from mechtrace_attribution._store.schema import RECORD
 
 _FIELDS = frozenset(field.name for field in RECORD)
@@ -33,7 +33,7 @@ def records_of(texts: pa.Array) -> tuple[pa.Array, Mask]:
     tidied = [_tidied(text) for text in texts.filter(untidy).to_pylist()]
     whole[untidy] = [same for _, same in tidied]
     texts = pc.replace_with_mask(texts, untidy, pa.array([text for text, _ in tidied], pa.string()))
-    lines = pc.binary_join_element_wise('{"records":', texts, "}\n", "")
+    lines = joined('{"records":', texts, "}\n")
     size = int(np.frombuffer(lines.buffers()[1], np.int32)[len(lines)])
     at_once = pyarrow.json.ReadOptions(use_threads=False, block_size=size)
     read = pyarrow.json.read_json(pa.BufferReader(lines.buffers()[2][:size]), at_once, _LINE)

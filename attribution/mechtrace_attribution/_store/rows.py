@@ -16,7 +16,7 @@ from mechtrace import _catalogues
 from mechtrace import _conventions as names
 from mechtrace._content import as_text
 from mechtrace_attribution._store.attributes import Attributes, plain_attributes, to_json
-from mechtrace_attribution._store.columns import Indexes, each, mask
+from mechtrace_attribution._store.columns import NO_TEXT, Indexes, each, mask
 from mechtrace_attribution._store.records import records_of
 from mechtrace_attribution._store.schema import SCHEMA, TYPED
 from mechtrace_attribution._store.shallow import SPAN_FIELDS, outlines_in, spans_in
@@ -40,6 +40,7 @@ def table_of(payload: bytes, store: Path | None = None) -> pa.Table:
 
 
 def rows_of(payload: bytes) -> Iterator[Row]:
+    """Each with its parent's id and the other columns that it fills."""
     for row in table_of(payload).to_pylist():
         yield {column: value for column, value in row.items() if value is not None or column == "parent_id"}
 
@@ -118,14 +119,15 @@ def _of_kind(kind: type, text: str) -> Any:
     value = json.loads(text)
     if kind is float and type(value) is int:
         return float(value)
-    fits = type(value) is kind and (kind is not list or all(type(item) is str for item in value))
-    return value if fits else None
+    if isinstance(value, list) and not all(type(item) is str for item in value):
+        return None
+    return value if type(value) is kind else None
 
 
 def _state_fields(attributes: Attributes, kinds: pa.Array) -> _Columns:
-    channels = list(names.FIELDS)
-    channel = each(kinds, lambda kind: kind.partition("_")[0], pa.string())
-    channel = np.asarray(pc.index_in(channel, pa.array(channels)).fill_null(channels.index("memory")))
+    numbers = {channel: number for number, channel in enumerate(names.FIELDS)}
+    known = each(kinds, lambda kind: numbers.get(kind.partition("_")[0]), pa.int8())
+    channel = np.asarray(known.fill_null(numbers["memory"]))
 
     def holding(column: str) -> Indexes:
         named = (attributes.named(getattr(fields, column)) for fields in names.FIELDS.values())
@@ -135,7 +137,9 @@ def _state_fields(attributes: Attributes, kinds: pa.Array) -> _Columns:
     for column in ("key", "source", "query"):
         chosen = holding(column)
         texts, is_string = attributes.text.take(chosen), attributes.is_string[chosen]
-        read = each(pc.if_else(is_string, None, texts), lambda text: as_text(json.loads(text)), pa.string())
+        read = each(
+            pc.if_else(is_string, NO_TEXT, texts), lambda text: as_text(json.loads(text)), pa.string()
+        )
         columns[column] = attributes.column(chosen, pc.if_else(is_string, texts, read), whole=is_string)
     if len(chosen := holding("records")):
         records, whole = records_of(attributes.text.take(chosen))

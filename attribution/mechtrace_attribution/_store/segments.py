@@ -20,6 +20,7 @@ _IDENTITY = ["trace_id", "span_id"]
 # Of two copies: the newer importer's, then the one that ends later, then the one from a fuller source.
 _RANK = ["revision", "end_ns", "detail"]
 _SMALL_BYTES = 4 * 2**20
+_SMALL_SPANS = 50_000
 _MERGE_AT = 8
 
 _TIMES = ("start_ns", "end_ns")
@@ -52,8 +53,11 @@ def add_spans(store: Path, manifest: Manifest, table: pa.Table) -> None:
 
 def merge_small(store: Path, manifest: Manifest) -> None:
     """None goes into a merge unless that doubles it, so a span is rewritten only a few times."""
-    seals = manifest.seals
-    small = [name for name in manifest.segments if name in seals and seals[name].size < _SMALL_BYTES]
+    small = [
+        name
+        for name, seal in manifest.seals.items()
+        if seal.size < _SMALL_BYTES and manifest.segments.get(name, _SMALL_SPANS) < _SMALL_SPANS
+    ]
     small = sorted(small, key=manifest.segments.__getitem__)[: 2 * _MERGE_AT]
     counts = [manifest.segments[name] for name in small]
     totals = list(itertools.accumulate(counts))
@@ -122,13 +126,13 @@ def _winners(store: Path, manifest: Manifest, table: pa.Table, rivals: list[str]
 
 
 def _may_hold(store: Path, manifest: Manifest, hashes: ids.Hashes) -> list[str]:
-    found = []
+    found, wanted = [], ids.Wanted(hashes)
     for name in list(manifest.segments):
         held = ids.load(store, name)
         if held is None and _readable(store, manifest, name):
             held = ids.hashes_of(pq.ParquetFile(store / SEGMENTS / name).read(_IDENTITY))
             ids.save(store, name, held)
-        if held is not None and ids.overlap(held, hashes) and _readable(store, manifest, name):
+        if held is not None and wanted.any_in(held) and _readable(store, manifest, name):
             found.append(name)
     return found
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mechtrace._catalogues import FOLDER as CATALOGUES
-from mechtrace._inbox import INBOX
+from mechtrace._inbox import FORMAT_FILE, INBOX
 from mechtrace_attribution._store.ids import IDS
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 
@@ -50,7 +50,7 @@ def _linked(store: Path, shadow: Path) -> Path:
         (shadow / folder).mkdir()
         for path in (store / folder).glob("*"):
             (shadow / folder / path.name).symlink_to(path)
-    for path in store.glob("*.parquet"):
+    for path in (store / FORMAT_FILE, *store.glob("*.parquet")):
         (shadow / path.name).symlink_to(path)
     if (store / MANIFEST).exists():
         shutil.copyfile(store / MANIFEST, shadow / MANIFEST)
