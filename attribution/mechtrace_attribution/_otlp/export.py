@@ -22,11 +22,11 @@ from mechtrace_attribution._store.fold import up_to_date
 
 _log = logging.getLogger("mechtrace")
 
-# A run goes whole or not at all. A span outside any run is judged by itself.
+# A run goes whole or not at all. A span outside any run is judged by itself. What a prune left goes too.
 _CHOSEN = """
-FROM spans s LEFT JOIN _runs r USING (run_id)
-WHERE coalesce(coalesce(r.scope, s.scope) = $scope, $scope IS NULL)
-    AND coalesce(coalesce(_time(r.end_ns), s.end_time) >= $since::TIMESTAMPTZ, true)
+FROM _spans s LEFT JOIN _runs r USING (run_id)
+WHERE coalesce(coalesce(r.scope, s.scope, 'default') = $scope, $scope IS NULL)
+    AND coalesce(_time(coalesce(r.end_ns, s.end_ns)) >= $since::TIMESTAMPTZ, true)
     AND ($runs::VARCHAR[] IS NULL OR run_id IN (SELECT unnest($runs::VARCHAR[])))
 """
 
@@ -81,7 +81,7 @@ def export(
     segments = up_to_date(opened.path).paths(opened.path)
     with opened._lock:
         analysis = opened._current()
-        counts = f"SELECT count(DISTINCT r.run_id), count(*) {_CHOSEN}"
+        counts = f"SELECT count(DISTINCT r.run_id) FILTER (NOT r.pruned), count(*) {_CHOSEN}"
         run_count, span_count = analysis.query(counts, within, audit=False).row(0)
         if not span_count:
             raise MechtraceError(

@@ -25,11 +25,12 @@ class Elsewhere:
         close |= {label for label in labels if scrub.is_particular(label) or scrub.identifiers(label)}
         if len(scope) >= 3 and scope != names.DEFAULT_SCOPE:
             close.add(scope)
-        far = {part for part in close if scrub.is_particular(part)}
+        particular = {part for part in close if scrub.is_particular(part)}
+        far = particular | {name for content in contents for name in scrub.identifiers(content)}
         # What another's own memory says too must stay, or that memory would look undelivered.
         others = survey.ask("innocent", scope=scope)
         copies = pl.Series(
-            [bool(some) for some in scrub.quoted_in(others["content"], sorted(far))], dtype=bool
+            [bool(some) for some in scrub.quoted_in(others["content"], sorted(particular))], dtype=pl.Boolean
         )
         innocent = others.filter(~(pl.col("later") & copies))["content"]
         shared = {
@@ -38,8 +39,10 @@ class Elsewhere:
             for quote in quotes
             if scrub.pattern_of([quote]).search(text)
         }
-        self.close, self.far = (
-            scrub.spellings(part for part in some if part.lower() not in shared) for some in (close, far)
+        # To take out of the runs that got an item; out of the rest of their scopes; and to know a rerun by.
+        self.close, self.far, self.particular = (
+            scrub.spellings(part for part in some if part.lower() not in shared)
+            for some in (close, far, particular)
         )
 
     def __bool__(self) -> bool:

@@ -15,7 +15,9 @@ from mechtrace._inbox import INBOX, SUFFIX, seal
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention.scrub import TEXTS
 from mechtrace_attribution._store import forgotten, reruns
-from mechtrace_attribution._store.fold import SET_ASIDE, locked, up_to_date
+from mechtrace_attribution._store.damage import SET_ASIDE
+from mechtrace_attribution._store.fold import locked, up_to_date
+from mechtrace_attribution._store.manifest import SEGMENTS
 
 _FILES_SEEN = "files_seen"
 _REMOVING = "removing"
@@ -75,7 +77,7 @@ def sweep(store: Path) -> None:
             manifest.retired = {}
             manifest.save(store)
             live = set(manifest.paths(store))
-            old = [path for path in (store / "segments").glob("*") if path not in live]
+            old = [path for path in (store / SEGMENTS).glob("*") if path not in live]
             remove(store, [*old, *sealed, *set_aside(store)])
             forgotten.drop_catalogues(store, manifest)
     except (OSError, MechtraceError) as error:
@@ -95,7 +97,7 @@ def _holds(folder: Path, scope: str, texts: list[str]) -> bool:
     with contextlib.suppress(MechtraceError):  # then its inbox is searched as it is
         up_to_date(folder)
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        if path.suffix == ".parquet" and path.parent.name == "segments":
+        if path.suffix == ".parquet" and path.parent.name == SEGMENTS:
             if _segment_holds(path, scope, texts):
                 return True
         elif texts and any(_has_any(pl.Series([chunk]), texts) for chunk in _chunks(path)):

@@ -21,7 +21,7 @@ from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
-from mechtrace_attribution._retention.remnants import anonymous, remnant
+from mechtrace_attribution._retention.remnants import anonymous, needed_spans, remnant
 from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
 from mechtrace_attribution._store import forgotten
 from mechtrace_attribution._store.manifest import Manifest
@@ -47,7 +47,6 @@ _VERSION_IDS = (
 _FINDINGS = (
     "SELECT id FROM findings WHERE scope = $scope OR version_id IN (SELECT unnest($versions::VARCHAR[]))"
 )
-_NO_SPANS = pl.DataFrame(schema={"trace_id": pl.String, "span_id": pl.String})
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class _Forgetting:
         if not self._dry_run:
             files.remove(store, [])
         runs = set(self._going["run_id"].drop_nulls())
-        folders = files.reruns_with(store, scope, runs, self._elsewhere.far)
+        folders = files.reruns_with(store, scope, runs, self._elsewhere.particular)
         seen = files.files_seen(store, scope, survey.query(_ARTIFACTS, scope=scope))
         found = bool(len(self._going) or self._elsewhere or folders or seen)
         if not (found or forgotten.was_forgotten(self._manifest, scope)):
@@ -115,8 +114,8 @@ class _Forgetting:
         if found and not self._dry_run:
             files.remove(store, [*folders, *seen])
             self._commit(runs)
-        counts = (self._counts[name] for name in ("spans", "edited", "remnants", "mentions"))
-        return Forgotten(scope, len(runs), *counts, notes, deleted, self._dry_run)
+        counts = {name: self._counts[name] for name in ("spans", "edited", "remnants", "mentions")}
+        return Forgotten(scope, len(runs), **counts, notes=notes, deleted=deleted, dry_run=self._dry_run)
 
     def _unknown(self) -> str:
         known = set(self._survey.query(_SCOPES)["scope"].drop_nulls()) - {forgotten.NOBODY}
@@ -140,8 +139,7 @@ class _Forgetting:
 
     def _rewrite(self) -> None:
         survey = self._survey
-        survey.provide("_cited", _NO_SPANS)
-        survey.provide("_needed", survey.ask("needed", cut=0))
+        survey.provide("_needed", needed_spans(survey, cut=0))
         owed = survey.ask("owed", scope=self._scope)
         of_others: set[str] = set()
         for path in survey.paths:

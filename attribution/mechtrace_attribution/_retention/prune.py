@@ -11,13 +11,14 @@ import polars as pl
 from mechtrace._inbox import store_path
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._retention.remnants import remnant
+from mechtrace_attribution._retention.remnants import needed_spans, remnant
 from mechtrace_attribution._retention.survey import IDENTITY, Segment, Survey, drop_cache, held
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.segments import retire_segment, write_segment
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_NS = 2**62
+_CUTS_KEPT = 20
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,10 @@ def prune(
         size = _size(folder, manifest)
         counts = _drop(folder, manifest, cut, dry_run=dry_run)
         if changed := counts["segments"] and not dry_run:
-            latest = max([cut, *(entry["before_ns"] for entry in manifest.pruned)])
-            manifest.pruned = [{"before_ns": latest, "at_ns": time.time_ns()}]
+            manifest.pruned = [
+                *manifest.pruned[1 - _CUTS_KEPT :],
+                {"before_ns": cut, "at_ns": time.time_ns()},
+            ]
             manifest.save(folder)
         after = None if dry_run else _size(folder, manifest)
     if changed:
@@ -78,8 +81,7 @@ def _drop(store: Path, manifest: Manifest, cut: int, *, dry_run: bool) -> Counte
     counts["runs"] = survey.query(
         "SELECT count(*) FROM _runs SEMI JOIN _going USING (run_id) WHERE NOT pruned"
     ).item()
-    survey.provide("_cited", survey.ask("cited", audit=True, cut=cut))
-    needed, orphaned = survey.ask("needed", cut=cut), survey.ask("orphaned")
+    needed, orphaned = needed_spans(survey, cut), survey.ask("orphaned")
     for path in survey.paths:
         segment = Segment(survey, path)
         going = segment.ask("going")

@@ -6,15 +6,20 @@ What only the analysis knew is written into the remnant, since the spans that it
 import json
 from typing import Any
 
+import polars as pl
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from mechtrace import _conventions as names
 from mechtrace._otlp import put_attributes
+from mechtrace_attribution._retention.survey import IDENTITY, Survey
 from mechtrace_attribution._store.forgotten import NOBODY, digest
 from mechtrace_attribution._store.rows import Row
 
 PRUNED = "mechtrace.pruned"
+# How many of a key's ended versions keep their text.
+ENDED_TEXTS = 100
 
+_CROWDED = "SELECT 1 FROM _versions WHERE until_ns < $cut GROUP BY artifact HAVING count(*) > $texts LIMIT 1"
 _AS_STORED = (
     *("trace_id", "span_id", "parent_id", "name", "start_ns", "end_ns", "revision"),
     *("host", "resource", "envelope"),
@@ -26,6 +31,15 @@ _OF_AN_EVENT = (
 _ATTRIBUTES = (names.SKILL_TOOLS, names.UNDONE)
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def needed_spans(survey: Survey, cut: int) -> pl.DataFrame:
+    """Which of the spans in `_going` must leave a remnant. Versions that ended before `cut` may lose text."""
+    cited = pl.DataFrame(schema=dict.fromkeys(IDENTITY, pl.String))
+    if not survey.query(_CROWDED, cut=cut, texts=ENDED_TEXTS).is_empty():
+        cited = survey.ask("cited", audit=True, cut=cut)
+    survey.provide("_cited", cited)
+    return survey.ask("needed", cut=cut, texts=ENDED_TEXTS)
 
 
 def remnant(stored: Row, known: Row) -> Row:

@@ -24,6 +24,8 @@ _IDENTIFIER = re.compile(r"\d{5}|\w@\w|[A-Za-z][-_]?\d{2}|\d[-_]?[A-Za-z][\w-]*\
 _SPARED = (names.TOOL_DEFINITIONS, names.TOOL_SCHEMA, names.CATALOGUE, "llm.tools.", "tool.name")
 _WHO = ("user.id", "enduser.id", "session.id", "gen_ai.conversation.id")
 _SHORT = 12
+# A hit, as JSON, in a list of messages, as JSON, among a span's attributes.
+_NESTING = 3
 
 
 def is_particular(text: str) -> bool:
@@ -46,21 +48,21 @@ def parts(text: str) -> Iterator[str]:
 
 
 def spellings(texts: Iterable[str]) -> list[str]:
-    """Each as it is, and as JSON holds it, once or twice over."""
+    """Each as it is, and as JSON holds it, and JSON within JSON."""
     found = set(texts)
-    for _ in range(2):
+    for _ in range(_NESTING):
         found |= {json.dumps(text, ensure_ascii=plain)[1:-1] for text in found for plain in (True, False)}
     return sorted(found - {""})
 
 
 def quoted_in(texts: Sequence[str] | pl.Series, wanted: list[str]) -> list[list[str]]:
-    """For each text, which of `wanted` it holds in any case, as it spells them, longest first."""
+    """For each text, which of `wanted` it holds in any case, as it spells them."""
     if not wanted:
         return [[] for _ in texts]
     found = pl.Series(texts, dtype=pl.String).str.extract_many(
         wanted, ascii_case_insensitive=True, overlapping=True
     )
-    return [sorted(set(some or ()), key=lambda one: (-len(one), one)) for some in found.to_list()]
+    return [list(set(some or ())) for some in found.to_list()]
 
 
 def text_of(row: Row) -> str:
@@ -71,10 +73,16 @@ def text_of(row: Row) -> str:
 
 
 def pattern_of(quotes: list[str]) -> re.Pattern[str]:
-    """A short one counts only as a word of its own."""
+    """Matches them as found, and once JSON is parsed. A short one counts only as a word of its own."""
+    forms = set(quotes)
+    for quote in quotes:
+        with contextlib.suppress(ValueError):
+            for _ in range(_NESTING):
+                forms.add(quote := json.loads(f'"{quote}"'))
     alone = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){}(?![A-Za-z0-9])"
+    longest_first = sorted(forms, key=lambda form: (-len(form), form))
     return re.compile(
-        "|".join(re.escape(q) if len(q) >= _SHORT else alone.format(re.escape(q)) for q in quotes)
+        "|".join(("{}" if len(f) >= _SHORT else alone).format(re.escape(f)) for f in longest_first)
     )
 
 

@@ -34,7 +34,7 @@ def held(store: Path, *, dry_run: bool) -> Iterator[Manifest]:
     try:
         with contextlib.nullcontext(up_to_date(store)) if dry_run else locked(store) as manifest:
             yield manifest
-    except (OSError, duckdb.Error, pa.ArrowException) as error:
+    except (OSError, duckdb.Error, pa.ArrowException, pl.exceptions.PolarsError) as error:
         raise MechtraceError(f"cannot use the store: {error}") from None
 
 

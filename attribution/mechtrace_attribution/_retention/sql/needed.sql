@@ -30,7 +30,8 @@ shaping AS (
 ),
 -- The last of each kind of read that keeps a version from being called never read.
 reading AS (
-    SELECT max(event) AS event FROM hits WHERE NOT offer AND coalesce(run_id <> writer, true) GROUP BY version, scope_known
+    -- Failing a later run's, the writer's own will do to show that it was ever recalled.
+    SELECT arg_max(event, (coalesce(run_id <> writer, true), event)) AS event FROM hits WHERE NOT offer GROUP BY version, scope_known
     UNION SELECT max(event) FROM going WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY place, key
     UNION SELECT max(event) FROM (
         SELECT event, place, unnest(list_concat(kept.withheld, kept.replaced)) AS hit
@@ -67,19 +68,19 @@ roots AS (
     UNION SELECT arg_max(run_id, (end_ns, run_id)) FROM _runs WHERE finished GROUP BY scope = 'default'
 ),
 
--- Text is kept of what may yet be read, or be said in place of a newer value.
+-- Each version keeps its text, once: the inferred rules weigh a value against all that its scope ever held.
+-- Only of a key with very many does the oldest go, unless something that stays still rests on it.
 cited AS (SELECT event FROM _events SEMI JOIN _cited USING (trace_id, span_id)),
-swapping AS (SELECT DISTINCT run_id AS end_run_id, scope, true AS swapped FROM _versions WHERE traced),
 joining AS (SELECT DISTINCT l.place FROM _links l JOIN _versions v USING (version) WHERE l.keyless AND NOT v.traced),
 wanted AS (
     SELECT v.artifact, v.event
-    FROM _versions v LEFT JOIN swapping USING (end_run_id, scope)
+    FROM _versions v
     QUALIFY v.until_ns >= $cut
+        OR row_number() OVER (PARTITION BY v.artifact, v.until_ns >= $cut ORDER BY v.event DESC, v.item DESC) <= $texts
         OR v.version IN (SELECT version FROM _links ANTI JOIN going USING (event) WHERE version IS NOT NULL)
         OR v.event IN (FROM cited) OR v.end_event IN (FROM cited)
-        OR ((v.ended_by = 'replaced' OR swapped) AND row_number() OVER (PARTITION BY v.artifact, v.until_ns >= $cut ORDER BY v.event DESC, v.item DESC) <= 3)
         -- One hit may join several memories, and only their texts show that they were read.
-        OR (v.place IN (FROM joining) AND if(v.traced, v.version NOT IN (SELECT version FROM _reuse), v.key LIKE 'sha256:%'))
+        OR (v.place IN (FROM joining) AND v.version NOT IN (SELECT version FROM _reuse))
 ),
 -- From the first such version on, with no gap, or a value that came back would look stale.
 told AS MATERIALIZED (
