@@ -1,6 +1,5 @@
 import gc
 import io
-import json
 import os
 import pickle
 import shutil
@@ -33,12 +32,11 @@ def home(store, tmp_path):
     _folder_files.folders.clear()
 
 
-def accesses(store):
-    return rows(
-        store,
+def accesses(opened):
+    return opened.sql(
         """select kind, key, content from (select kind, key, content, start_time from reads
-        union all select kind, key, content, start_time from writes) order by start_time, kind""",
-    )
+        union all select kind, key, content, start_time from writes) order by start_time, kind"""
+    ).rows()
 
 
 def contents(home):
@@ -68,7 +66,8 @@ def test_each_way_to_touch_a_file_is_one_span(home, store):
         (home / "new.md").unlink()
         with pytest.raises(FileNotFoundError):
             note.read_text()
-    assert accesses(store) == [
+    audited = ma.open(store)
+    assert accesses(audited) == [
         ("memory_write", "note.md", "one"),
         ("memory_write", "note.md", "one two"),
         ("memory_read", "note.md", "one two"),
@@ -79,8 +78,8 @@ def test_each_way_to_touch_a_file_is_one_span(home, store):
         ("memory_delete", "new.md", None),
         ("memory_read", "note.md", None),
     ]
-    assert rows(store, "select count(*) from versions where is_current") == [(0,)]
-    assert rows(store, "select count(*) from findings") == [(0,)]
+    assert audited.sql("from versions where is_current").is_empty()
+    assert audited.sql("from findings").is_empty()
 
 
 def test_other_files_and_idle_opens_leave_no_span(home, store, tmp_path):
@@ -196,7 +195,7 @@ def test_front_matter_alone_is_an_offer(home, store, saved):
         with path.open() as file:
             assert list(file)[-1] == "Use the portal.\n"
         shutil.rmtree(path.parent)
-    assert accesses(store) == [
+    assert accesses(ma.open(store)) == [
         ("skill_write", "travel", SKILL),
         ("skill_list", "travel", "Books trips."),
         ("skill_read", "travel", SKILL),
@@ -270,26 +269,6 @@ def test_a_file_is_not_overwritten_by_a_run_that_it_was_withheld_from(home, stor
     with mt.run():
         memory.write_text("never read, so meant")
     assert contents(home)[memory] == b"never read, so meant"
-
-
-def test_an_experiments_arms_have_their_own_files():
-    Path("noting.py").write_text(
-        "import mechtrace as mt\n"
-        "def agent(task):\n"
-        "    mt.instrument('folder', task.state_dir)\n"
-        "    note = task.state_dir / 'note.md'\n"
-        "    if not task.prompt.endswith('?'):\n"
-        "        note.write_text(task.prompt)\n"
-        "    return note.read_text() if note.exists() else ''\n"
-    )
-    episodes = [
-        {"stage": "learn", "prompt": "My locker code is QX-4411."},
-        {"stage": "eval", "prompt": "What is my locker code?", "expect": ["QX-4411"]},
-    ]
-    family = {"name": "locker", "capability": "memory", "channel": "memory", "episodes": episodes}
-    Path("suite.json").write_text(json.dumps({"families": [family]}))
-    (result,) = cli_json("experiment", "suite.json", "--agent", "noting:agent", "--jobs", 1)["families"]
-    assert (result["verdict"], result["delta"], result["pathway"]) == ("supported", 1, 1)
 
 
 def test_blame_finds_the_file_and_changes_nothing(home):

@@ -84,10 +84,13 @@ def test_a_session_is_a_run_with_one_span_for_each_call(server, store):
             await client.call_tool("forget", {"title": "desk"})
 
     asyncio.run(session())
-    assert rows(store, "select spans, tool_calls, reads, writes, finished from runs") == [(8, 3, 1, 2, True)]
+    audited = ma.open(store)
+    assert audited.sql("select spans, tool_calls, reads, writes, finished from runs").rows() == [
+        (8, 3, 1, 2, True)
+    ]
     assert tree_of(store)["memory_write desk"] == "save_note"
-    assert rows(store, "select key, content, traced from reads") == [("desk", "6-020", True)]
-    assert rows(store, "select ended_by from versions") == [("deleted",)]
+    assert audited.sql("select key, content, traced from reads").rows() == [("desk", "6-020", True)]
+    assert audited.sql("select ended_by from versions").rows() == [("deleted",)]
 
 
 def test_servers_with_the_same_tools_are_separate_stores(server, store):
