@@ -73,7 +73,7 @@ class _Loader(yaml.SafeLoader):
 
     def scan_flow_scalar_non_spaces(self, double: Any, start_mark: Any) -> Any:
         try:
-            return super().scan_flow_scalar_non_spaces(double, start_mark)  # type: ignore[no-untyped-call]
+            return super().scan_flow_scalar_non_spaces(double, start_mark)
         except (ValueError, OverflowError):
             raise yaml.MarkedYAMLError(
                 problem="a \\U escape is no character", problem_mark=start_mark
