@@ -30,7 +30,6 @@ from mechtrace._inbox import HEADER
 from mechtrace_fixtures._load import Traffic
 
 CALLS = 512  # in a round: one full batch
-HITS = 5
 TARGET, IDLE_TARGET = 1.25, 1 / 50
 STRUCTURED = (names.FIELDS["memory"].records, names.TOOL_ARGUMENTS)
 
@@ -65,8 +64,8 @@ def book_in_block(about, limit):
 
 
 CASES = {
-    f"read of {HITS} hits, with": (search, search_in_block),
-    f"read of {HITS} hits, decorated": (search, mt.memory_read(search)),
+    "read, with": (search, search_in_block),
+    "read, decorated": (search, mt.memory_read(search)),
     "write, with": (save, save_in_block),
     "write, decorated": (save, mt.memory_write(save)),
     "tool call, with": (book, book_in_block),
@@ -74,14 +73,17 @@ CASES = {
 }
 
 
-def rounds_of_arguments(rounds):
+def rounds_of_arguments(rounds, hits_per_read):
     """For each bare function, the arguments of each round's calls. No text is used twice in a round."""
     episodes = list(itertools.islice(Traffic().episodes(10**9), rounds * CALLS * 4))
     writes = [write for episode in episodes for write in episode.writes]
     hits = itertools.cycle({"id": write.key, "content": write.content} for write in writes)
     calls = {search: [], save: [], book: []}
     for episode, write in zip(episodes[: rounds * CALLS], writes, strict=False):
-        answers[episode.input], answers[episode.output] = list(itertools.islice(hits, HITS)), episode.result
+        answers[episode.input], answers[episode.output] = (
+            list(itertools.islice(hits, hits_per_read)),
+            episode.result,
+        )
         calls[search].append((episode.input,))
         calls[save].append((write.key, write.content))
         calls[book].append((episode.output, len(episode.input)))
@@ -204,7 +206,7 @@ def after_init(arguments, store, url=None, received=None):
                 pairs.append((taken, time_copies(spans)))
         ours, stock, ratio = medians(pairs)
         met = verdict(ratio <= TARGET and not lost)
-        print(f"  {case:26} {ours:6.1f} us   stock {stock:6.1f} us   {ratio:.2f} x   {lost} dropped   {met}")
+        print(f"  {case:21} {ours:6.1f} us   stock {stock:6.1f} us   {ratio:.2f} x   {lost} dropped   {met}")
 
 
 def before_init(arguments, store):
@@ -218,7 +220,7 @@ def before_init(arguments, store):
                 for calls in arguments[bare]
             )
         met = verdict(share < IDLE_TARGET)
-        print(f"  {case:26} {ours:6.2f} us   stock {stock:6.1f} us   1/{1 / share:<5.0f}  {met}")
+        print(f"  {case:21} {ours:6.2f} us   stock {stock:6.1f} us   1/{1 / share:<5.0f}  {met}")
 
 
 def verdict(met):
@@ -228,7 +230,10 @@ def verdict(met):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=31)
-    arguments = rounds_of_arguments(parser.parse_args().rounds)
+    parser.add_argument("--hits", type=int, default=5, help="for each read")
+    options = parser.parse_args()
+    arguments = rounds_of_arguments(options.rounds, options.hits)
+    print(f"Each read has {options.hits} hits.")
     gc.freeze()  # or a full collection would charge either side for looking through the arguments
     target = f"(target: at most {TARGET} x, none dropped)"
     with tempfile.TemporaryDirectory() as store, collector() as (url, received):

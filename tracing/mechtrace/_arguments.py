@@ -50,7 +50,8 @@ class Signature:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """Never raises: a call with wrong arguments must fail in the function itself."""
-        named = self._defaults | dict(zip(self._positional, args, strict=False)) | kwargs
+        named = {**self._defaults}
+        named.update(zip(self._positional, args, strict=False), **kwargs)
         if len(args) > len(self._positional):
             named["args"] = args[len(self._positional) :]
         if self._receiver is not None:

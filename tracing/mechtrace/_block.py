@@ -71,11 +71,13 @@ class Block:
         }
         fields = self._guess(signature, told) | told
         constants = self._fields | fields
-        getters = {name: signature.getter(fields[name]) for name in self._located if name in fields}
+        located = [name for name in self._located if fields.get(name) is not None]
+        getters = {name: signature.getter(fields[name]) for name in located}
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Block:
             arguments = signature.bind(args, kwargs)
-            block = type(self)(self._kind, **(constants | _located(getters, arguments)))
+            block = type(self)(self._kind, **constants)
+            _locate(block._fields, getters, arguments)
             block._decorates = signature
             block._begin(None)
             return block
@@ -195,15 +197,13 @@ def bare_or_told(first: object, field: str, block: Block) -> Any:
     return block
 
 
-def _located(getters: Mapping[str, Callable[[Arguments], Any]], arguments: Arguments) -> dict[str, Any]:
-    found = {}
+def _locate(fields: Attributes, getters: Mapping[str, Callable[[Arguments], Any]], call: Arguments) -> None:
     for name, getter in getters.items():
         try:
-            found[name] = getter(arguments)
+            fields[name] = getter(call)
         except Exception as error:
             warn_once(f"a decorator could not find its {name}", error)
-            found[name] = UNSET if name == "content" else None
-    return found
+            fields[name] = UNSET if name == "content" else None
 
 
 def _is_failure(error: BaseException) -> bool:

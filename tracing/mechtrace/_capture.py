@@ -76,12 +76,13 @@ class Capture:
         """The JSON for a span's records. Past MAX_RECORDS_TEXT the text is left out, never a record."""
         records = []
         room = 0 if self._hash_only else MAX_RECORDS_TEXT
-        given = [(item, None if item.content is UNSET else as_text(item.content)) for item in items]
-        as_given = self._leaves_unchanged(given)
-        for (key, _, scope, whole, deleted), text in given:
+        items = list(items)
+        texts = [None if item.content is UNSET else as_text(item.content) for item in items]
+        as_given = self._leaves_unchanged(items, texts)
+        for (key, _, scope, whole, deleted), text in zip(items, texts, strict=True):
             fields = ""
             if key is not None:
-                fields += f',"id":{quoted(str(key) if as_given else self.key(key))}'
+                fields += f',"id":{quoted(key if as_given and type(key) is str else self.key(key))}'
             if text is not None:
                 fields += f',"hash":"{content_hash(text)}","words":{count_words(text)}'
                 if room > 0:
@@ -96,20 +97,14 @@ class Capture:
             records.append(f"{{{fields[1:]}}}")
         return f"[{','.join(records)}]"
 
-    def _leaves_unchanged(self, given: list[tuple[Item, str | None]]) -> bool:
+    def _leaves_unchanged(self, items: list[Item], texts: list[str | None]) -> bool:
         """Whether no key or text needs masking or cutting. One look at all costs little more than at one."""
-        if self._hash_only or self._redact is not None:
+        if self._hash_only or self._redact is not None or sum(map(len, filter(None, texts))) > MAX_TEXT:
             return False
-        texts, size = [], 0
-        for item, text in given:
-            if (key := item.key) is not None:
-                if type(key) is not str or len(key) > MAX_NAME or not key.isascii():
-                    return False
-                texts.append(key)
-            if text is not None:
-                texts.append(text)
-                size += len(text)
-        return size <= MAX_TEXT and not may_hold_secrets("\n".join(texts))
+        keys = "\n".join([item.key for item in items if type(item.key) is str])
+        if len(keys) > MAX_NAME or not keys.isascii():
+            return False
+        return not may_hold_secrets("\n".join([keys, *filter(None, texts)]))
 
     def _masked(self, text: str, limit: int | None = None) -> str:
         limit = limit or MAX_TEXT

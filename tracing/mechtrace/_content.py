@@ -12,6 +12,7 @@ from mechtrace._conventions import HASH_PREFIX
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf'"\w+":|([{_CJK}]{{1,2}}|[A-Z]\w*(?: [A-Z]\w*)+|\w[^\s"{_CJK}]*)')
+_TEXTS = (str, bytes, bytearray)
 _WORDS_SAMPLE = 160
 _MARKS = bytes(byte for byte in range(128) if re.match(r"[^\w\s]", chr(byte)))
 _LOWER = bytes(byte for byte in range(128) if re.match(r"[a-z0-9_]", chr(byte)))
@@ -23,9 +24,9 @@ def as_text(value: object) -> str | None:
     if type(value) is str and value.isascii():
         return value
     try:
-        if isinstance(value, (bytes, bytearray)):
-            return value.decode(errors="backslashreplace")
-        return well_formed(value if isinstance(value, str) else _canonical(value))
+        if not isinstance(value, _TEXTS):
+            return well_formed(_canonical(value))
+        return well_formed(value) if isinstance(value, str) else value.decode(errors="backslashreplace")
     except Exception:  # cycles, or a __repr__ or property that raises
         return None
 
@@ -59,24 +60,21 @@ def count_words(text: str) -> int:
     sample = text[:_WORDS_SAMPLE]
     if sample.isascii() and '"' not in sample:
         plain = sample.encode()
-        if b"A A" not in plain.translate(_SHAPES, _LOWER):  # no name: the pattern would count the same
+        if plain.translate(_SHAPES, _LOWER).find(b"A A") < 0:  # no name: the pattern would count the same
             return len(plain.translate(_SHAPES, _MARKS).split())
     words = _WORD.findall(sample)
     return len(words) - words.count("")
 
 
-def _canonical(value: object) -> str:
+def _canonical(value: object, has_text_keys: bool = False) -> str:
+    # What `json.dumps` calls, here compact and sorted. The way there is most of a small value's cost.
+    encode = c_make_encoder({}, _stand_in, encode_basestring, None, ":", ",", True, False, True)
     try:
-        return _json(value)
+        return "".join(encode(value, 0))
     except TypeError:  # keys that JSON cannot hold or sort
-        return _json(_with_text_keys(value))
-
-
-def _json(value: object) -> str:
-    """Compact, with sorted keys. `json.dumps` spends most of a small value's time on its way to this call."""
-    return "".join(
-        c_make_encoder({}, _stand_in, encode_basestring, None, ":", ",", True, False, True)(value, 0)
-    )
+        if has_text_keys:
+            raise
+        return _canonical(_with_text_keys(value), True)
 
 
 def _with_text_keys(value: object) -> object:

@@ -83,7 +83,8 @@ class ExportQueue:
     def __init__(self, collector: Collector) -> None:
         self._exporter = collector.exporter()
         self._send_encoded = _sender_of_encoded(self._exporter)
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._queue: deque[tuple[ReadableSpan, bytes]] = deque()
         self._queued_bytes = 0
         self._added = self._settled = self._delivered = self._flushing = 0
@@ -96,7 +97,7 @@ class ExportQueue:
         size = len(encoded)
         if self._send_encoded is not None:
             span._attributes = None  # so that a long queue does not hold each text twice
-        with self._changed:
+        with self._lock:
             if self._queued_bytes + size > _MAX_QUEUED_BYTES:
                 warn_once("the collector is not keeping up, so some spans are not exported")
                 return

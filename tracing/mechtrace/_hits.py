@@ -134,7 +134,7 @@ def _field(get: Callable[[str], object], names: tuple[str, ...]) -> object:
 
 
 def _all(items: list[Item | None]) -> list[Item] | None:
-    known = [item for item in items if item is not None]
+    known = list(filter(None, items))
     return known if len(known) == len(items) else None
 
 

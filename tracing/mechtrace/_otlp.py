@@ -16,7 +16,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationSc
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext
+from opentelemetry.trace import DEFAULT_TRACE_STATE, SpanContext
 
 from mechtrace import _conventions as names
 
@@ -79,7 +79,9 @@ class Framer:
             put_attributes(resource.attributes, span.resource.attributes)
             last = span.resource, object(), _field(_FIRST, resource.SerializeToString()), b""
         if last[1] is not scope:
-            library = InstrumentationScope(name=scope and scope.name, version=scope and scope.version)
+            library = InstrumentationScope()
+            if scope is not None:
+                library.name, library.version = scope.name, scope.version or ""
             last = self._last = last[0], scope, last[2], _field(_FIRST, library.SerializeToString())
         return _field(_FIRST, last[2] + _field(_SECOND, last[3] + _field(_SECOND, encoded)))
 
@@ -91,17 +93,16 @@ def export_request(batch: Sequence[tuple[ReadableSpan, bytes]]) -> ExportTraceSe
         batch, lambda one: (id(one[0].resource), id(one[0].instrumentation_scope))
     ):
         spans, encoded = zip(*alike, strict=True)
-        [group] = encode_spans(spans[:1]).resource_spans
-        [library] = group.scope_spans
+        request.MergeFrom(encode_spans(spans[:1]))
+        [library] = request.resource_spans[-1].scope_spans
         del library.spans[:]
         library.MergeFromString(b"".join([_field(_SECOND, one) for one in encoded]))
         for span, out in zip(spans, library.spans, strict=True):
-            out.flags = _flags(span.parent)
-            if state := span.context.trace_state:
+            out.flags = _flags(span._parent)
+            if (state := span.context.trace_state) is not DEFAULT_TRACE_STATE:
                 out.trace_state = state.to_header()
             for index, link in enumerate(span._links):
                 out.links[index].flags = _flags(link.context)
-        request.resource_spans.append(group)
     return request
 
 

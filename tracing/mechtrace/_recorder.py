@@ -157,20 +157,19 @@ class Recorder:
         events: Sequence[sdk.Event] = (),
     ) -> None:
         live, end = span.live, self.now()
-        added: dict[str, Any] = {}
-        added_events: list[sdk.Event] = []
+        kept, kept_events = attributes, events
         if live.is_whole if type(live) is LoneSpan else isinstance(live, sdk.Span):
             assert isinstance(live, sdk.Span)  # the application may have added to it, by get_current_span()
-            added = _provider.masked_attributes(live.attributes, self.capture)
-            added_events = _provider.masked_events(live, self.capture)
+            kept = _provider.masked_attributes(live.attributes, self.capture) | attributes
+            kept_events = [*_provider.masked_events(live, self.capture), *events]
         self._deliver(
             sdk.ReadableSpan(
                 name,
                 live.get_span_context(),
                 span.parent,
                 self._resource,
-                added | attributes,
-                [*added_events, *events],
+                kept,
+                kept_events,
                 status=status,
                 start_time=span.start,
                 end_time=end,
@@ -247,7 +246,7 @@ class Recorder:
         # An application with its own provider exports to the OTEL_* endpoint itself, our spans too.
         if collector is not None and (collector.endpoint is not None or self._application is None):
             try:
-                self._queue_for(collector).add(span, encoded)
+                (self._export or self._queue_for(collector)).add(span, encoded)
             except Exception as error:
                 warn_once("the OTLP exporter could not start", error)
             if self.exiting:
