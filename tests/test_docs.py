@@ -80,8 +80,9 @@ def run_command(words, blamed_run):
 
 
 def steady(text):
-    """Without what differs from one demo to the next: ids and dates."""
-    return re.sub(r" +$|\b[0-9a-f]{12,16}\b|\d{4}-\d\d-\d\d|\d\d [A-Z][a-z]+(?=:)", "", text, flags=re.M)
+    """Without what differs from one demo to the next: ids, dates, and a blame's number of reruns."""
+    varying = r" +$|\b[0-9a-f]{12,16}\b|\d{4}-\d\d-\d\d|\d\d [A-Z][a-z]+(?=:)|\d+(?= reruns over)"
+    return re.sub(varying, "", text, flags=re.MULTILINE)
 
 
 @each_page
