@@ -123,6 +123,7 @@ def test_others_memory_stays_as_it_was(story):
     story.write("diet", "Eats anything at all", user="bob")
     story.read("diet", "Eats anything at all", user="bob")
     story.read("diet", SECRET, user="bob")
+    story.search({"found": SECRET}, user="alice", scope="team")
     story.idle(user="bob")
     done = ma.forget(story.store, scope="alice")
     assert kinds(story.store) == []
@@ -130,7 +131,7 @@ def test_others_memory_stays_as_it_was(story):
         ("Likes green tea with Alice",)
     ]
     assert rows(story.store, "select delivered from uses where key = 'tea'") == [(True,)]
-    assert (done.remnants, done.mentions) == (6, 3)
+    assert (done.remnants, done.mentions) == (8, 3)
     assert files_with(story.store, "canary") == {}
 
 

@@ -13,7 +13,7 @@ own AS (
 ),
 alike AS (
     SELECT l.event, l.item, l.key, l.words
-    FROM _links l JOIN own o USING (hash) WHERE o.ns <= l.end_ns AND NOT l.names_scope
+    FROM _links l JOIN own o USING (hash) WHERE (o.ns <= l.end_ns OR NOT l.scope_known) AND NOT l.names_scope
     -- A write outside any run, of what they then read.
     UNION ALL
     SELECT w.event, NULL, w.key, w.words FROM _written w SEMI JOIN (FROM _links WHERE scope = $scope) USING (channel, key, hash)

@@ -1,9 +1,11 @@
 -- Of `_needed`, what the lineage of scopes other than $scope rests on. `items` lists the hits that are theirs.
+-- No text stays of what its runs wrote, or of what it stored.
 WITH
 others AS MATERIALIZED (SELECT DISTINCT channel, key, hash FROM _written WHERE scope <> $scope),
 -- A skill or a retrieved document counts as read whichever scope read it.
 hits AS (
-    SELECT l.event, list(l.item) AS items
+    SELECT l.event, list(l.item) AS items,
+        list(l.item) FILTER (l.hash NOT IN (SELECT hash FROM _written WHERE scope = $scope AND hash IS NOT NULL)) AS foreign_items
     FROM _links l JOIN _events e USING (event) JOIN _versions v USING (version)
     WHERE l.scope <> $scope OR (
         NOT v.traced AND NOT l.offer AND (
@@ -14,7 +16,7 @@ hits AS (
     GROUP BY l.event
 ),
 events AS MATERIALIZED (
-    SELECT n.* REPLACE (if(e.is_read, n.texts, NULL) AS texts), if(e.is_read AND e.items > 0, coalesce(h.items, []), NULL) AS items, e.run_id
+    SELECT n.* REPLACE (list_intersect(n.texts, h.foreign_items) AS texts), if(e.is_read AND e.items > 0, coalesce(h.items, []), NULL) AS items, e.run_id
     FROM _needed n JOIN _events e USING (trace_id, span_id) LEFT JOIN hits h USING (event)
     WHERE e.scope <> $scope OR h.items IS NOT NULL
 ),
