@@ -13,6 +13,7 @@ from mechtrace._otlp import put_attributes
 from mechtrace._secrets import mask_secrets
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import objects_in
+from mechtrace_attribution._ingest.otlp import flaw_of
 from mechtrace_attribution._ingest.run_builder import BATCH_BYTES
 from mechtrace_attribution._ingest.values import keyword, mapping, mappings, nanoseconds, string
 
@@ -38,10 +39,8 @@ def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
         batch, size = TracesData(), 0
         for line, given in objects_in(probe.path, job):
             span = _span(given, job.scope)
-            if not (span.trace_id and span.span_id and span.start_time_unix_nano):
-                job.report(
-                    probe.path, line, f"span {span.name[:60]!r} lacks a valid trace id, span id or start time"
-                )
+            if flaw := flaw_of(span):
+                job.report(probe.path, line, flaw)
                 continue
             group, resource = batch.resource_spans.add(), mapping(given.get("resource"))
             put_attributes(group.resource.attributes, _flat(mapping(resource.get("attributes")) or resource))

@@ -66,11 +66,19 @@ def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
             yield batch
 
 
+def flaw_of(span: Span) -> str | None:
+    """Why it cannot be stored, if it cannot. An id of zeros is no id."""
+    sized = (len(span.trace_id), len(span.span_id)) == (16, 8)
+    if sized and any(span.trace_id) and any(span.span_id) and span.start_time_unix_nano:
+        return None
+    return f"span {span.name[:60]!r} lacks a valid trace id, span id or start time"
+
+
 def _keep_valid(spans: Any, path: Path, line: int | None, job: Job) -> None:
     for position in reversed(range(len(spans))):
         span = spans[position]
-        if (len(span.trace_id), len(span.span_id)) != (16, 8) or not span.start_time_unix_nano:
-            job.report(path, line, f"span {span.name[:60]!r} lacks a valid trace id, span id or start time")
+        if flaw := flaw_of(span):
+            job.report(path, line, flaw)
             del spans[position]
         elif job.scope and all(pair.key != names.RUN_SCOPE for pair in span.attributes):
             put_attributes(span.attributes, {names.RUN_SCOPE: job.scope})
