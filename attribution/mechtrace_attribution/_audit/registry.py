@@ -347,6 +347,8 @@ CAUSES = (
 )
 
 KINDS = tuple(dict.fromkeys(cause.kind for cause in CAUSES))
+# The kinds that are about no version, and are found in sql/across/1_tools.sql.
+TOOL_KINDS = ("invalid_call", "tool_neighbour")
 # The kinds that cannot be judged without text.
 TEXT_KINDS = (
     "stale_use",

@@ -10,32 +10,23 @@ from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._audit.registry import TEXT_KINDS
 from mechtrace_attribution._audit.scores import IN_SLICE
 
+_COUNTS = (
+    *("spans", "spans_outside_runs", "reads", "writes"),
+    *("unobservable_reads", "unscoped_events", "versions_without_text"),
+)
+_COSTS = ("memory_tokens", "unused_tokens", "unused_share", "input_tokens")
 _TOTALS = f"""
-SELECT
-    *
-FROM
-    (SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
+FROM (
+    SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
         count(*) FILTER (NOT finished) AS unfinished_runs
-    FROM _runs WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}) r,
-    (SELECT count(*) AS spans, count(*) FILTER (run_id IS NULL) AS spans_outside_runs
-    FROM spans WHERE {IN_SLICE.format(time="end_time")}) s,
-    (SELECT count(*) FILTER (is_read) AS reads, count(*) FILTER (NOT is_read) AS writes,
-        count(*) FILTER (is_read AND items IS NULL AND NOT failed) AS unobservable_reads,
-        count(*) FILTER (NOT scope_known) AS unscoped_events
-    FROM _events WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}) e,
-    (SELECT count(*) AS versions_without_text FROM _versions ANTI JOIN _contents USING (version)
-    WHERE hash IS NOT NULL AND coalesce(scope = $scope, $scope IS NULL)) v
-"""
-
-_COST = f"""
-SELECT
-    sum(tokens)::BIGINT AS memory_tokens,
-    if(count(ever_used) > 0, coalesce(sum(tokens) FILTER (NOT ever_used), 0), NULL)::BIGINT AS unused_tokens,
-    unused_tokens / sum(tokens) FILTER (ever_used IS NOT NULL) AS unused_share,
-    (SELECT sum(input_tokens)::BIGINT FROM _usage JOIN _runs USING (run_id)
-        WHERE {IN_SLICE.format(time="_time(end_ns)")}) AS input_tokens
-FROM _spending
-WHERE in_prompts > 0 AND {IN_SLICE.format(time="_time(end_ns)")}
+    FROM _runs WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}
+), (
+    SELECT {", ".join(f"coalesce(sum({name}), 0)::BIGINT AS {name}" for name in _COUNTS)},
+        sum(memory_tokens)::BIGINT AS memory_tokens, sum(unused_tokens)::BIGINT AS unused_tokens,
+        sum(unused_tokens) / sum(used_tokens + unused_tokens) AS unused_share,
+        sum(input_tokens)::BIGINT AS input_tokens
+    FROM (SELECT *, home AS scope FROM _tally) WHERE {IN_SLICE.format(time="_time(ns)")}
+)
 """
 
 _EVIDENCE = """
@@ -164,7 +155,7 @@ def audit(analysis: Analysis, scope: str | None, since: datetime | None) -> Audi
         scores={name: measured[name]["value"] if name in measured else None for name in scores.NAMES},
         score_counts={name: (row["sum"], row["count"]) for name, row in measured.items()},
         score_intervals={name: (row["low"], row["high"]) for name, row in measured.items()},
-        cost=analysis.query(_COST, within).row(0, named=True),
+        cost={name: totals.pop(name) for name in _COSTS},
         unavailable=list(TEXT_KINDS) if totals["versions_without_text"] else [],
         **totals,
     )

@@ -16,7 +16,7 @@ _GROUPS = {
     "scope": "scope",
     "channel": "channel",
     "week": "strftime(date_trunc('week', _time(at_ns)), '%Y-%m-%d')",
-    _LABEL: "(SELECT labels ->> $label FROM runs WHERE runs.run_id = m.run_id)",
+    _LABEL: "(SELECT labels ->> $label FROM _runs r WHERE r.run_id = m.run_id)",
 }
 
 # Wilson's 95% interval. For pathway, whose halves spread less than noughts and ones, it errs wide.
@@ -49,7 +49,7 @@ def table(analysis: Analysis, by: str | None, scope: str | None, since: datetime
     if by is not None and by.startswith(_LABEL):
         name = by.removeprefix(_LABEL).replace("~", "~0").replace("/", "~1")
         if analysis.query(
-            "FROM runs WHERE json_exists(labels, $label) LIMIT 1", {"label": f"/{name}"}
+            "FROM _runs WHERE json_exists(labels, $label) LIMIT 1", {"label": f"/{name}"}
         ).is_empty():
             raise MechtraceError(f"no run has the label {by.removeprefix(_LABEL)!r}")
         by, parameters = _LABEL, parameters | {"label": f"/{name}"}

@@ -40,13 +40,13 @@ _TABLES: dict[str, dict[str, Any]] = {
         **{"agent": _TEXT, "from_ns": _WHOLE, "until_ns": _WHOLE},
         **{"tool": _TEXT, "change": _TEXT, "heirs": _NAMES, "breaking": _FLAG, "detail": _TEXT},
     },
-    "_skill_tools": {"version": _WHOLE, "tool": _TEXT, "declared": _FLAG},
+    "_skill_needs": {"version_id": _TEXT, "tool": _TEXT, "declared": _FLAG},
     "_call_answers": {"question": pl.UInt64, "cause": _TEXT, "detail": _TEXT, "neighbours": _WHOLE},
     "_neighbour_groups": {"tool": _TEXT, "others": _TEXT, "run_id": _TEXT, "mended": _FLAG},
 }
-_DEFINITIONS = "SELECT DISTINCT ON (offer) hash(definitions) AS offer, definitions FROM _offer_spans"
+_DEFINITIONS = "SELECT DISTINCT ON (offer) offer, definitions FROM _definitions SEMI JOIN _offers USING (offer)"
 _RUNS = """
-SELECT agent, run_id, start_ns, scope, task, offers FROM _run_offers JOIN _run_agents USING (run_id)
+SELECT agent, run_id, start_ns, scope, task, offers FROM _run_offers JOIN _run_owners USING (run_id, scope)
 WHERE agent IS NOT NULL ORDER BY start_ns, run_id
 """
 _CALLS = """
@@ -54,6 +54,7 @@ SELECT DISTINCT ON (question)
     question, coalesce(offers, []), coalesce(offered, 0), tool, arguments, own_schema
 FROM _tool_calls
 """
+_SKILLS = "SELECT version_id, text, declared FROM _skill_texts WHERE EXISTS (FROM _offers)"
 _NAMED = 5
 
 
@@ -100,7 +101,7 @@ class _Rows:
                 (question, *judge.answer(offers, before, tool, arguments, schema))
             )
             called.add(tool)
-        self._find_dependencies(query("FROM _skill_texts"), called)
+        self._find_dependencies(query(_SKILLS), called)
 
     def _merge(self, offers: tuple[int, ...]) -> int:
         """A run's catalogue is all that it was offered."""
@@ -146,7 +147,7 @@ class _Rows:
             named = dict.fromkeys(named_in(text or "", self._known), False) | dict.fromkeys(
                 declared or (), True
             )
-            self.rows["_skill_tools"] += [(version, tool, is_declared) for tool, is_declared in named.items()]
+            self.rows["_skill_needs"] += [(version, tool, is_declared) for tool, is_declared in named.items()]
             absent |= named.keys() - self._known - called
         # It went before tracing began.
         self.rows["_outages"] += [

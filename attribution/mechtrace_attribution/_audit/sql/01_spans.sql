@@ -1,7 +1,5 @@
 -- Gives every span its run. `_known` comes from third_party/: the stored spans, each with its kind.
 
-CREATE MACRO _time(ns) AS make_timestamp(ns // 1000)::TIMESTAMPTZ;
-
 CREATE VIEW _classified AS
 SELECT
     * REPLACE (coalesce(run_id, if(kind = 'run', span_id, NULL)) AS run_id, greatest(start_ns, end_ns) AS end_ns),
@@ -31,16 +29,8 @@ SELECT
     s.kind = 'run' OR s.heads_run AS is_root
 FROM _classified s LEFT JOIN _placed p USING (trace_id, span_id);
 
--- The list in gen_ai.tool.definitions, or in OpenInference's llm.tools.N.tool.json_schema.
-CREATE MACRO _tool_definitions(attributes) AS
-    CASE
-        WHEN contains(attributes, '"gen_ai.tool.definitions":') THEN try(from_json_strict(attributes ->> '$."gen_ai.tool.definitions"', '["JSON"]'))
-        WHEN contains(attributes, '.tool.json_schema":') THEN
-            map_entries(from_json(attributes, '"MAP(VARCHAR, VARCHAR)"'))
-            .list_filter(lambda entry: entry.key LIKE 'llm.tools.%.tool.json_schema')
-            .list_transform(lambda entry: try_cast(entry.value AS JSON))
-    END;
-CREATE MACRO _tools_offered(attributes) AS list_transform(
-    _tool_definitions(attributes),
-    lambda tool: coalesce(tool ->> 'name', tool ->> '$.function.name', tool ->> 'type', if(json_type(tool) = 'VARCHAR', tool ->> '$', NULL))
-);
+-- All that the steps for one scope need to know of the others.
+CREATE VIEW _extent AS
+SELECT coalesce(bool_or(run_id IS NOT NULL AND run_scope <> 'default'), false) AS has_scopes, coalesce(max(end_ns), 0) AS latest_ns
+FROM _spans
+WHERE kind <> 'score';

@@ -1,9 +1,6 @@
 -- One row for each run. A run whose own span has not arrived is unfinished. One that holds fewer
 -- reads or writes than it counted has lost spans.
 
-CREATE MACRO _is_read(kind) AS kind IN ('memory_read', 'skill_read', 'skill_list', 'session_lookup');
-CREATE MACRO _is_write(kind) AS kind IN ('memory_write', 'memory_delete', 'skill_write', 'skill_delete');
-
 CREATE TABLE _runs AS
 WITH
 members AS (
@@ -27,7 +24,7 @@ members AS (
 ),
 roots AS (
     SELECT
-        run_id, trace_id, span_id, name, run_scope, host, start_ns, end_ns, failed, score,
+        run_id, trace_id, span_id, name, run_scope, host, start_ns, end_ns, failed, score, labels,
         run_reads, run_writes, coalesce(run_incomplete, false) AS damaged
     FROM _spans
     WHERE is_root
@@ -50,6 +47,7 @@ SELECT
     coalesce(r.damaged OR m.own_writes < r.run_writes, false) AS lost_writes,
     coalesce(f.score, r.score) AS score,
     coalesce(coalesce(f.score, r.score) < 0.5, false) OR r.failed AS failed,
+    try_cast(r.labels AS JSON) AS labels,
     m.pruned,
     m.spans,
     m.tool_calls,
@@ -75,7 +73,7 @@ SELECT
     r.errors,
     r.reads,
     r.writes,
-    try_cast(s.labels AS JSON) AS labels,
+    r.labels,
     coalesce(s.input, s.attributes ->> '$."input.value"') AS input,
     coalesce(s.output, s.attributes ->> '$."output.value"') AS output,
     r.trace_id,

@@ -8,7 +8,8 @@ CREATE MACRO _hash_key(hash) AS 'sha256:' || hash;
 -- Clocks of different hosts may disagree by the skew, and a store may take `settle` to show a write.
 CREATE MACRO _skew(host, other) AS if(host IS NOT DISTINCT FROM other, 0, getvariable('skew_ns'));
 CREATE MACRO _delay(host, other) AS _skew(host, other) + getvariable('settle_ns');
-CREATE MACRO _never() AS 9000000000000000000;
+
+CREATE TABLE _whole AS FROM _extent;
 
 CREATE TABLE _events AS
 WITH events AS (
@@ -23,7 +24,7 @@ WITH events AS (
         -- With no run to go by, it is in the default scope for sure only if no run has any other.
         s.scope IS NOT NULL
             OR (s.run_id IS NOT NULL AND s.scope_unsure IS NULL)
-            OR NOT EXISTS (FROM _runs WHERE scope <> 'default') AS scope_known,
+            OR NOT (SELECT has_scopes FROM _whole) AS scope_known,
         r.scope AS run_scope,
         coalesce(s.source, '') AS source,
         s.key,
@@ -137,19 +138,18 @@ CREATE TABLE _scope_runs AS
 SELECT x.scope, r.* EXCLUDE (scope)
 FROM (SELECT scope, run_id FROM _runs UNION SELECT scope, run_id FROM _events) x JOIN _runs r USING (run_id);
 
+-- `_gaps` are the times of damaged segments, which may have held any scope's spans.
+CREATE VIEW _lost_spans AS SELECT scope, start_ns, end_ns FROM _gaps, (SELECT scope FROM _events UNION SELECT scope FROM _returned);
+
 -- Whether a write may be missing from a scope's history between two times.
 CREATE TABLE _lost_writes AS
 SELECT scope, start_ns, end_ns FROM _scope_runs WHERE lost_writes
 UNION ALL
-SELECT scope, start_ns, end_ns FROM _events WHERE vague AND kind LIKE '%write';
+SELECT scope, start_ns, end_ns FROM _events WHERE vague AND kind LIKE '%write'
+UNION ALL
+FROM _lost_spans;
 CREATE MACRO _write_missing(in_scope, from_ns, to_ns) AS EXISTS (
     SELECT 1 FROM _lost_writes gap WHERE gap.scope = in_scope AND gap.end_ns >= from_ns AND gap.start_ns <= to_ns
-);
-
--- Whether a write whose scope is not known may have changed a key between two times.
-CREATE TABLE _stray_writes AS SELECT channel, key, end_ns FROM _written WHERE NOT scope_known AND NOT failed;
-CREATE MACRO _stray_write(in_channel, of_key, from_ns, to_ns) AS EXISTS (
-    SELECT 1 FROM _stray_writes stray WHERE stray.channel = in_channel AND stray.key = of_key AND stray.end_ns BETWEEN from_ns AND to_ns
 );
 
 -- A stored empty value looks, to a read, just like nothing.

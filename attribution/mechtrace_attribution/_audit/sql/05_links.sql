@@ -132,7 +132,7 @@ SELECT
     e.host AS end_host,
     e.run_id AS end_run_id,
     least(e.end_ns, v.lapsed_ns, _never()) AS until_ns,
-    until_ns > (SELECT max(end_ns) FROM _runs UNION ALL SELECT max(end_ns) FROM _events ORDER BY 1 DESC LIMIT 1) AS is_current,
+    until_ns > (SELECT latest_ns FROM _whole) AS is_current,
     -- Stable when spans arrive late: only content that comes back needs its write to tell it apart.
     left(md5(concat_ws(
         chr(31), v.scope, v.channel, v.source, v.key, v.hash,

@@ -1,5 +1,4 @@
 -- The texts that the inferred rules read: what was stored, what runs were told, and what they did.
--- Each distinct text is a passage, and is split into tokens once.
 
 CREATE MACRO _has_text(text) AS coalesce(text NOT IN ('', '__REDACTED__') AND NOT regexp_full_match(text, 'sha256:[0-9a-f]{16}'), false);
 
@@ -19,7 +18,11 @@ CREATE MACRO _prose(text) AS regexp_replace(
     '(\d),(\d{3})\b', '\1\2', 'g'
 );
 CREATE MACRO _sentences_in(text) AS regexp_split_to_array(text, '\n|[.!?;]\s|。|,"');
-CREATE MACRO _asserted(text) AS regexp_replace(text, getvariable('outdated'), ' ', 'g');
+CREATE MACRO _asserted(text) AS if(
+    regexp_matches(text, getvariable('outdated_after')),
+    regexp_replace(text, getvariable('outdated'), ' ', 'g'),
+    regexp_replace(text, getvariable('denied'), ' ', 'g')
+);
 CREATE MACRO _without_json_keys(text) AS regexp_replace(text, '"[\w-]+" ?:', ' ', 'g');
 
 CREATE TABLE _contents AS
@@ -42,18 +45,26 @@ WHERE text <> '';
 
 -- Tool calls that only wrap a read or write: their arguments and results are memory's own.
 CREATE TABLE _wrappers AS
-WITH parents AS (SELECT trace_id, parent_id AS span_id FROM _stored SEMI JOIN _events USING (trace_id, span_id))
-SELECT * FROM parents UNION SELECT trace_id, parent_id FROM _stored SEMI JOIN parents USING (trace_id, span_id);
+WITH parents AS (SELECT run_id, parent_id AS span_id FROM _spans WHERE _is_read(kind) OR _is_write(kind))
+SELECT run_id, span_id FROM _spans SEMI JOIN (
+    FROM parents UNION ALL SELECT run_id, parent_id FROM _spans SEMI JOIN parents USING (run_id, span_id) WHERE parent_id IS NOT NULL
+) USING (run_id, span_id)
+WHERE kind = 'tool';
+
+CREATE TABLE _runs_with_text AS
+SELECT run_id FROM (SELECT scope, run_id FROM _scope_runs UNION ALL SELECT scope, run_id FROM _links WHERE names_scope)
+WHERE scope IN (SELECT scope FROM _contents)
+GROUP BY run_id;
 
 CREATE VIEW _telling AS
 SELECT s.*, (s.is_root AND NOT _is_read(s.kind) AND NOT _is_write(s.kind)) OR (s.kind = 'step' AND s.revision IS NOT NULL) AS is_turn,
     s.kind = 'tool' AND (w.span_id IS NULL OR s.revision IS NOT NULL) AS is_tool
-FROM _spans s LEFT JOIN _wrappers w ON w.trace_id = s.trace_id AND w.span_id = s.span_id
-WHERE s.run_id IN (SELECT run_id FROM _scope_runs WHERE scope IN (SELECT scope FROM _contents));
+FROM _spans s LEFT JOIN _wrappers w ON w.run_id = s.run_id AND w.span_id = s.span_id
+WHERE (s.is_root OR s.kind IN ('tool', 'step')) AND s.run_id IN (FROM _runs_with_text);
 
 -- What a run did: its tools' arguments, and its output or that of each imported turn.
 CREATE TABLE _acts AS
-SELECT row_number() OVER (ORDER BY at_ns, is_root, span_id) AS act, *, _prose(_without_json_keys(shown)) AS text, _asserted(text) AS claim
+SELECT row_number() OVER (ORDER BY at_ns, is_root, span_id) AS act, *, _prose(_without_json_keys(shown)) AS text
 FROM (
     SELECT run_id, trace_id, span_id, kind, host, is_root, if(is_tool, tool_name, NULL) AS tool, if(is_tool, start_ns, end_ns) AS at_ns,
         left(if(is_tool, coalesce(tool_arguments, attributes ->> '$."input.value"'), coalesce(output, attributes ->> '$."output.value"')), 100000) AS shown
@@ -66,7 +77,7 @@ WHERE _has_text(shown);
 
 -- What a run was told by anything but memory: its input, and the results of ordinary tools.
 CREATE TABLE _supplies AS
-SELECT run_id, is_turn AS is_input, at_ns, _prose(left(told, 100000)) AS text
+SELECT row_number() OVER () AS supply, run_id, is_turn AS is_input, at_ns, _prose(left(told, 100000)) AS text
 FROM (
     SELECT run_id, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
         if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
@@ -85,8 +96,8 @@ FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.eve
 WHERE NOT l.offer AND l.run_id IS NOT NULL AND NOT e.pruned
 QUALIFY row_number() OVER (PARTITION BY l.run_id, l.version ORDER BY l.start_ns, l.event) = 1;
 
-CREATE VIEW _prompts AS
-SELECT run_id, span_id, start_ns, _has_text(if(third_party, messages, sent)) AND NOT ends_with(sent, ' characters]') AS recorded, _prose(sent) AS text
+CREATE TABLE _prompts AS
+SELECT row_number() OVER () AS prompt, run_id, span_id, start_ns, _has_text(if(third_party, messages, sent)) AND NOT ends_with(sent, ' characters]') AS recorded, _prose(sent) AS text
 FROM (
     SELECT
         run_id, span_id, start_ns, third_party,
@@ -103,30 +114,21 @@ FROM (
 CREATE TABLE _quoted_in AS
 WITH
 prompts AS MATERIALIZED (
-    SELECT *, row_number() OVER (PARTITION BY run_id ORDER BY start_ns, span_id) AS n, count(*) OVER (PARTITION BY run_id) AS last FROM _prompts
+    SELECT prompt, run_id, start_ns, row_number() OVER (PARTITION BY run_id ORDER BY start_ns, span_id) AS n, count(*) OVER (PARTITION BY run_id) AS last FROM _prompts
 ),
 items AS MATERIALIZED (SELECT version, _prose(text) AS text FROM _contents SEMI JOIN _recalls USING (version)),
 later AS (
     SELECT r.run_id, r.version, r.frozen, p.last - p.n + 1 AS calls, unnest(range(p.n, least(p.last + 1, p.n + r.reach))) AS n
-    FROM (SELECT *, greatest(20, 1000000 // count(*) OVER (PARTITION BY run_id)) AS reach FROM _recalls WHERE has_text) r
+    FROM (SELECT *, greatest(20, 1000000 // count(*) OVER (PARTITION BY run_id, scope)) AS reach FROM _recalls WHERE has_text) r
     ASOF JOIN (SELECT run_id, start_ns, min(n) AS n, max(last) AS last FROM prompts GROUP BY ALL) p ON p.run_id = r.run_id AND p.start_ns >= r.end_ns
 )
 SELECT run_id, version, max(r.calls) AS calls, count(*) FILTER (p.recorded) AS recorded,
     count(*) FILTER ((r.frozen AND NOT p.recorded) OR contains(p.text, c.text)) AS prompts
-FROM later r JOIN items c USING (version) JOIN prompts p USING (run_id, n)
+FROM later r JOIN prompts USING (run_id, n) JOIN items c USING (version) JOIN (SELECT prompt, recorded, text FROM _prompts) p USING (prompt)
 GROUP BY ALL;
 
 -- The prompts that must be searched term by term, because an item may be in them in another form.
 CREATE TABLE _unquoting_prompts AS
 SELECT * FROM _prompts WHERE recorded AND run_id IN (SELECT run_id FROM _quoted_in WHERE prompts = 0);
 
-CREATE TABLE _tokens AS
-WITH passages AS (
-    SELECT unnest([text, claim]) AS text FROM _sentences
-    UNION SELECT unnest([text, claim]) FROM _acts
-    UNION SELECT text FROM _supplies
-    UNION SELECT text FROM _unquoting_prompts
-    UNION SELECT key FROM _versions SEMI JOIN _contents USING (version) WHERE NOT regexp_matches(key, '\d')
-)
-SELECT passage, generate_subscripts(tokens, 1) AS position, unnest(tokens) AS token
-FROM (SELECT hash(text) AS passage, regexp_extract_all(text, getvariable('token')) AS tokens FROM passages);
+DROP TABLE _prompts;

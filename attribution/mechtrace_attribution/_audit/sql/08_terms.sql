@@ -1,11 +1,25 @@
--- The terms of each text. `_lexicon` comes from text/tables.py.
+-- The terms of what was stored. `_terms_of` is in text/tables.py.
 -- A term's grade is 2 for an identifier, 1 for a name and 0 for an ordinary word or small number.
 
-CREATE TABLE _terms AS
+-- For a view of distinct texts. A passage is a text's hash.
+CREATE MACRO _terms_in(texts) AS TABLE
+WITH
+tokens AS MATERIALIZED (
+    SELECT passage, generate_subscripts(tokens, 1) AS position, unnest(tokens) AS token
+    FROM (SELECT hash(text) AS passage, regexp_extract_all(text, getvariable('token')) AS tokens FROM query_table(texts))
+),
+lexicon AS (
+    SELECT token, generate_subscripts(terms, 1) - 1 AS part, unnest(terms, recursive := true)
+    FROM (SELECT token, _terms_of(token) AS terms FROM (SELECT DISTINCT token FROM tokens))
+)
 SELECT passage, term, min(word) AS word, max(if(grade = 1 AND position = 1, 0, grade)) AS grade, min(position * 64 + part) AS position
-FROM _tokens JOIN _lexicon USING (token)
+FROM tokens JOIN lexicon USING (token)
 GROUP BY passage, term;
-DROP TABLE _tokens;
+
+CREATE VIEW _stored_texts AS
+SELECT unnest([text, claim]) AS text FROM _sentences
+UNION SELECT key FROM _versions SEMI JOIN _contents USING (version) WHERE NOT regexp_matches(key, '\d');
+CREATE TABLE _terms AS FROM _terms_in('_stored_texts');
 
 CREATE TABLE _sentence_terms AS
 SELECT s.version, s.sentence, t.term, t.word, t.grade, t.position, c.term IS NOT NULL AS asserted
@@ -25,20 +39,7 @@ SELECT t.*, holders, holders >= greatest(4, artifacts / 4) AS common
 FROM terms t JOIN spread USING (scope, term) JOIN sizes USING (scope);
 
 CREATE TABLE _key_terms AS
-SELECT v.version, t.term FROM _versions v JOIN _terms t ON t.passage = hash(v.key) WHERE NOT regexp_matches(v.key, '\d');
-
-CREATE TABLE _supplied_terms AS
-SELECT s.run_id, t.term, min(s.at_ns) AS at_ns, min(s.at_ns) FILTER (s.is_input) AS input_ns, max(t.grade) AS grade
-FROM _supplies s JOIN _terms t ON t.passage = hash(s.text)
-GROUP BY ALL;
-
--- `supplied`: the run had been told this term by then, so saying it shows nothing about memory.
-CREATE TABLE _act_terms AS
-SELECT a.act, a.run_id, a.at_ns, t.term, c.term IS NOT NULL AS asserted, coalesce(s.at_ns <= a.at_ns, false) AS supplied
-FROM _acts a
-JOIN _terms t ON t.passage = hash(a.text)
-LEFT JOIN _terms c ON c.passage = hash(a.claim) AND c.term = t.term
-LEFT JOIN _supplied_terms s ON s.run_id = a.run_id AND s.term = t.term;
+SELECT v.version, t.term FROM _versions v SEMI JOIN _contents USING (version) JOIN _terms t ON t.passage = hash(v.key) WHERE NOT regexp_matches(v.key, '\d');
 
 CREATE MACRO _job_name(key) AS regexp_replace(lower(key), '\b(v?\d+|new|old|updated|copy)\b|[-_. ]', '', 'g');
 
@@ -68,8 +69,8 @@ bags AS (SELECT version, list(hash(term)) AS terms FROM _version_terms SEMI JOIN
 -- A delete and a write in one run.
 swaps AS (
     SELECT o.version AS old, n.version AS new
-    FROM (FROM short WHERE ended_by = 'deleted' QUALIFY count(*) OVER (PARTITION BY end_run_id) <= 50) o
-    JOIN (FROM short QUALIFY count(*) OVER (PARTITION BY run_id) <= 50) n ON n.run_id = o.end_run_id AND n.scope = o.scope
+    FROM (FROM short WHERE ended_by = 'deleted' QUALIFY count(*) OVER (PARTITION BY end_run_id, scope) <= 50) o
+    JOIN (FROM short QUALIFY count(*) OVER (PARTITION BY run_id, scope) <= 50) n ON n.run_id = o.end_run_id AND n.scope = o.scope
     WHERE n.since_ns > o.since_ns
 ),
 alike AS (

@@ -28,13 +28,18 @@ DENIED = "(?i)" + "|".join(
         r"\w*(?: [^\s,;]+){0,4}? from(?: [^\s,;]+){1,4}? to\b",
     )
 )
+_NO_MORE = (
+    r"(?:(?:is|are|was|has been|have been|will be) (?:now )?"
+    r"(?:outdated|deprecated|obsolete|retired|replaced|superseded|gone|no longer|the old|not|invalid"
+    r"|rejected|discontinued|expired)|(?:is|does|wo)n't|no longer)"
+)
+# In a text without this, OUTDATED finds only what DENIED does, and takes a hundred times as long.
+OUTDATED_AFTER = f"(?i) {_NO_MORE}|~~|→|[-=]>|[\u3040-\u30ff{HAN}]"
 OUTDATED = "|".join(
     (
         DENIED,
         r"~~[^~]+~~|[^\s,;]+ ?(?:→|->|=>)",
-        r"(?:[^\s,;]*[^\s,;.] ){1,2}(?:(?:is|are|was|has been|have been|will be) (?:now )?"
-        r"(?:outdated|deprecated|obsolete|retired|replaced|superseded|gone|no longer|the old|not|invalid"
-        r"|rejected|discontinued|expired)|(?:is|does|wo)n't|no longer)",
+        rf"(?:[^\s,;]*[^\s,;.] ){{1,2}}{_NO_MORE}",
         rf"(?:不再|不是|不要|而非|之前|以前|原来|原先|曾经|过去|旧){_REST_OF_CLAUSE}",
         rf"从{_REST_OF_CLAUSE}?[改换搬变迁到]",
         rf"{_REST_OF_CLAUSE}?(?:已经?(?:停用|作废|废弃|过期)|ではなく|は廃止|は使[いえ]ません|不能用|不可用)",
@@ -66,6 +71,7 @@ _HAN_STOP = re.compile(
 )
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|(?<!s)s|e)$")
 _SMALL_NUMBER = re.compile(r"\d{1,3}(?:st|nd|rd|th|am|pm)?|\d\.\d|v\d|(?:19|20)\d\d")
+_CODED = re.compile(r"[\d@.]")
 _UNIT = re.compile(r"(\d[\d.]*)([a-z]{1,3})")
 
 ORDINARY, NAME, IDENTIFIER = 0, 1, 2
@@ -84,7 +90,7 @@ def terms_of(token: str) -> tuple[Term, ...]:
         runs = filter(None, _HAN_STOP.split(token))
         pairs = (run[at : at + 2] for run in runs for at in range(max(len(run) - 1, 1)))
         return tuple(Term(pair, pair, ORDINARY) for pair in pairs)
-    if any(character.isdigit() or character in "@." for character in lower):
+    if _CODED.search(lower):
         number = match[1] if (match := _UNIT.fullmatch(lower)) else lower
         return (Term(lower, token, ORDINARY if _SMALL_NUMBER.fullmatch(number) else IDENTIFIER),)
     if "-" in token:

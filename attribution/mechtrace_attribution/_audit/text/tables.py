@@ -1,15 +1,18 @@
-"""The two tables that the SQL files get from Python."""
+"""What the SQL files get from Python: the terms of each distinct word, and a verdict on each likely pair."""
 
 import polars as pl
+import pyarrow as pa
 
 from mechtrace_attribution._audit.text.disagreement import disagreement
-from mechtrace_attribution._audit.text.lexicon import terms_of
+from mechtrace_attribution._audit.text.lexicon import split, terms_of
+
+TERMS = "STRUCT(term VARCHAR, word VARCHAR, grade TINYINT)[]"
+_TERMS = pa.list_(pa.struct({"term": pa.string(), "word": pa.string(), "grade": pa.int8()}))
 
 
-def lexicon(tokens: pl.DataFrame) -> pl.DataFrame:
-    rows = [(token, part, *term) for token in tokens["token"] for part, term in enumerate(terms_of(token))]
-    schema = {"token": pl.String, "part": pl.Int32, "term": pl.String, "word": pl.String, "grade": pl.Int8}
-    return pl.DataFrame(rows, schema, orient="row")
+def terms(pieces: pa.ChunkedArray) -> pa.Array:
+    found = [[term for token in split(piece) for term in terms_of(token)] for piece in pieces.to_pylist()]
+    return pa.array(found, _TERMS)
 
 
 def disagreements(pairs: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 -- A read by key found nothing, though a traced version was current throughout it.
 WITH lost AS (
-    SELECT v.version, v.is_current, r.event, r.start_ns
+    SELECT v.version, v.is_current, r.event, r.start_ns, v.since_ns
     FROM (
         SELECT *, _artifact(place, key) AS artifact FROM _events
         WHERE kind IN ('memory_read', 'skill_read') AND key IS NOT NULL AND items = 0 AND NOT failed AND NOT frozen AND scope_known
@@ -16,12 +16,12 @@ WITH lost AS (
         AND r.end_ns + _skew(r.host, v.end_host) < coalesce(v.ending_ns, _never())
         AND r.end_ns + _skew(r.host, v.host) < coalesce(v.lapsed_ns, _never())
         AND NOT _is_empty(v.hash)
-        AND NOT _stray_write(v.channel, v.key, v.since_ns, r.end_ns)
         AND NOT _write_missing(v.scope, v.since_ns, r.end_ns)
 )
 SELECT
     version,
     event,
     'not_found' AS cause,
+    since_ns AS from_ns,
     NOT is_current OR coalesce(l.ns > start_ns, false) AS mended
 FROM lost LEFT JOIN (SELECT version, max(start_ns) AS ns FROM _links WHERE NOT offer GROUP BY version) l USING (version)

@@ -29,13 +29,7 @@ overdue AS MATERIALIZED (
 unseen AS (
     SELECT place, key, max(end_ns) AS ns FROM _events WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY ALL
 ),
-lost AS (SELECT scope, max(end_ns) AS ns FROM _scope_runs WHERE lost_reads GROUP BY scope),
--- Reads that returned it, but could not be linked: outside any run, by content alone, or (skills are
--- often installed for every scope) in another scope.
-strays AS MATERIALIZED (
-    SELECT l.* FROM _links l JOIN _versions v USING (version)
-    WHERE NOT l.offer AND (NOT l.scope_known OR (l.channel = 'skill' AND NOT v.traced))
-),
+lost AS (SELECT scope, max(end_ns) AS ns FROM (SELECT scope, end_ns FROM _scope_runs WHERE lost_reads UNION ALL SELECT scope, end_ns FROM _lost_spans) GROUP BY scope),
 -- One text that joins several memories, as a store may return for a prompt.
 joined AS (
     SELECT place, string_agg(DISTINCT t.content, chr(10)) AS text
@@ -49,8 +43,6 @@ inside_joined AS (
     FROM overdue v JOIN joined j USING (place) JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
     WHERE contains(j.text, t.content)
 ),
--- A retrieval may not name the store or scope that it searched.
-retrieved AS (SELECT coalesce(l.hash, l.key) AS sign, max(l.end_ns) AS ns FROM _links l JOIN _corpus USING (version) GROUP BY ALL),
 certain AS MATERIALIZED (
     SELECT v.*
     FROM overdue v
@@ -58,16 +50,9 @@ certain AS MATERIALIZED (
     LEFT JOIN lost USING (scope)
     LEFT JOIN (SELECT * FROM unseen WHERE key IS NULL) search USING (place)
     LEFT JOIN unseen by_key ON by_key.place = v.place AND by_key.key = v.key
-    LEFT JOIN retrieved as_text ON as_text.sign = v.hash
-    LEFT JOIN retrieved as_key ON as_key.sign = v.key
-    WHERE greatest(lost.ns, search.ns, by_key.ns, as_text.ns, as_key.ns, 0) < v.since_ns
+    WHERE greatest(lost.ns, search.ns, by_key.ns, 0) < v.since_ns
         AND NOT EXISTS (SELECT 1 FROM _withheld w WHERE w.place = v.place AND w.key = v.key AND w.end_ns > v.since_ns)
         AND NOT EXISTS (SELECT 1 FROM _withheld w WHERE w.place = v.place AND w.hash = v.hash AND w.end_ns > v.since_ns)
-        AND NOT EXISTS (
-            SELECT 1 FROM strays s
-            WHERE s.channel = v.channel AND s.key = v.key AND s.place <> v.place AND s.end_ns > v.since_ns
-                AND coalesce(s.hash = v.hash, true)
-        )
         AND NOT EXISTS (
             SELECT 1 FROM _links l
             WHERE l.keyless AND l.place = v.place AND l.hash = v.hash AND l.end_ns > v.since_ns AND l.run_id IS DISTINCT FROM v.run_id
@@ -106,6 +91,7 @@ SELECT
     v.event,
     coalesce(c.cause, 'not_consulted') AS cause,
     v.source AS detail,
+    v.since_ns AS from_ns,
     greatest(v.since_ns, least(v.until_ns, coalesce(latest.ns, v.since_ns))) AS seen_ns,
     NOT v.is_current AS mended
 FROM certain v

@@ -21,7 +21,6 @@ stale AS MATERIALIZED (
     WHERE (l.newest IS NULL OR l.newest = l.version OR l.newest_hash IS NOT NULL)
         AND coalesce(back.begun_ns > l.end_ns + _skew(l.host, back.host), true)
         AND NOT _write_missing(l.scope, l.ended_ns, l.end_ns)
-        AND NOT _stray_write(l.channel, l.key, l.ended_ns, l.end_ns)
 ),
 -- Mended once a later read gives a current version, or the same request no longer gives this one.
 -- A frozen copy stays wrong for as long as its session can be resumed, so only that run can mend it.
@@ -53,6 +52,7 @@ SELECT
     s.version,
     s.event,
     s.end_event AS other_event,
+    s.ended_ns AS from_ns,
     CASE WHEN s.offer THEN 'offered' WHEN s.frozen THEN 'frozen_' || s.ended_by ELSE s.ended_by END AS cause,
     m.mended OR EXISTS (
         SELECT 1 FROM _versions v WHERE v.artifact = s.artifact AND v.hash = s.hash AND v.is_current

@@ -104,7 +104,8 @@ fresh AS (
     JOIN (
         SELECT s.scope, a.term, max(a.at_ns) AS at_ns
         FROM _act_terms a JOIN _scope_runs s USING (run_id)
-        WHERE a.asserted AND NOT a.supplied AND a.run_id NOT IN (SELECT run_id FROM stale)
+        ANTI JOIN (SELECT stale.run_id, scope FROM stale JOIN _updates USING ("update")) USING (run_id, scope)
+        WHERE a.asserted AND NOT a.supplied
         GROUP BY ALL
     ) a USING (scope, term)
     GROUP BY t.change

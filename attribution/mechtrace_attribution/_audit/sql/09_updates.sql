@@ -47,7 +47,7 @@ new_sentences AS (SELECT "update", sentence, list(term) AS terms FROM new_terms 
 lone AS (SELECT version FROM _sentences GROUP BY version HAVING count(*) = 1),
 -- Text that was only dropped has no sentence in its place.
 paired AS MATERIALIZED (
-    SELECT hash("update", o.sentence) AS change, "update", o.sentence AS old_sentence, n.sentence AS new_sentence,
+    SELECT ("update" << 16) + o.sentence AS change, "update", o.sentence AS old_sentence, n.sentence AS new_sentence,
         len(list_intersect(o.terms, n.terms)) / least(len(o.terms), len(n.terms)) AS overlap
     FROM old_sentences o JOIN new_sentences n USING ("update") JOIN _updates u USING ("update")
     WHERE overlap >= 0.3 OR (u.old IN (FROM lone) AND u.new IN (FROM lone))

@@ -8,7 +8,6 @@ CREATE TABLE _faults (
     run_id VARCHAR,       -- these three, if the span at fault is no read or write; `event` is then the route
     trace_id VARCHAR,
     span_id VARCHAR,
-    tool VARCHAR,         -- for a finding about a tool, which has no version
     mixed BOOLEAN,
     other_event BIGINT,   -- a second span that belongs to the evidence
     other_run_id VARCHAR, -- a second run that it touched
@@ -16,10 +15,8 @@ CREATE TABLE _faults (
     detail VARCHAR,       -- goes into that sentence
     scope VARCHAR,        -- if not the artifact's
     seen_ns BIGINT,       -- if not the end of `event`
-    mended BOOLEAN
+    mended BOOLEAN,
+    from_ns BIGINT,       -- these three are for across/2_occurrences.sql: the start of the time that it rests on,
+    asked UBIGINT,        -- the request of a read that may have leaked,
+    clue VARCHAR          -- and the text that must name the owner for it to be a leak
 );
-
-CREATE MACRO _one_line(text) AS trim(regexp_replace(left(text, 300), '\s+', ' ', 'g'));
-CREATE MACRO _quoted(text) AS
-    '"' || if(length(_one_line(text)) > 70, left(_one_line(text), 67) || '...', _one_line(text)) || '"';
-CREATE MACRO _count(n, noun) AS concat(n, ' ', noun, if(n = 1, '', 's'));

@@ -19,10 +19,10 @@ ORDER BY tokens DESC, v.scope, v.key;
 -- Each run's input tokens. A span with usage below it only rolls that up, and is not counted.
 CREATE VIEW _usage AS
 WITH RECURSIVE
-counted AS MATERIALIZED (SELECT trace_id, span_id, parent_id, run_id, input_tokens FROM spans WHERE input_tokens IS NOT NULL),
+counted AS MATERIALIZED (SELECT run_id, span_id, parent_id, input_tokens FROM spans WHERE input_tokens IS NOT NULL),
 above AS (
-    SELECT trace_id, parent_id AS span_id FROM counted
+    SELECT run_id, parent_id AS span_id FROM counted
     UNION
-    SELECT s.trace_id, s.parent_id FROM above JOIN _stored s USING (trace_id, span_id)
+    SELECT s.run_id, s.parent_id FROM above JOIN _spans s USING (run_id, span_id)
 )
-SELECT run_id, sum(input_tokens)::BIGINT AS input_tokens FROM counted ANTI JOIN above USING (trace_id, span_id) GROUP BY run_id;
+SELECT run_id, sum(input_tokens)::BIGINT AS input_tokens FROM counted ANTI JOIN above USING (run_id, span_id) GROUP BY run_id;
