@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -14,7 +14,9 @@ from mechtrace._inbox import store_path
 from mechtrace._mapping import ToolMap
 from mechtrace_attribution._audit import drift_report, lineage, report, run_detail, scores
 from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.drift_report import Drift
+from mechtrace_attribution._audit.groups import cache
 from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._audit.report import Audit
 from mechtrace_attribution._audit.run_detail import Pathway, SpanDetail
@@ -25,6 +27,7 @@ from mechtrace_attribution._store import reruns
 from mechtrace_attribution._store.fold import ensure_store, up_to_date
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
 
 def open(
@@ -79,8 +82,9 @@ class Store:
         self.path = path
         self._rules = rules
         self._lock = threading.Lock()
-        self._inputs = (*self._snapshot(), ToolMap())
-        self._analysis = Analysis(self._inputs[0], rules, *self._inputs[1:])
+        self._inputs: tuple[list[Path], list[Path], ToolMap] | None = None
+        self._analysis: Analysis
+        up_to_date(path)
 
     def sql(self, query: str) -> pl.DataFrame:
         """Runs a DuckDB query over the views in docs/sql.md: spans, runs, reads, findings and more."""
@@ -90,14 +94,14 @@ class Store:
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
         with self._lock:
-            return report.audit(self._current(), scope, since)
+            return self._summarised(lambda tables: report.audit(tables, scope, since))
 
     def scores(
         self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None
     ) -> pl.DataFrame:
         """Each score with its count and 95% interval, by "scope", "channel", "week" or "label:NAME"."""
         with self._lock:
-            return scores.table(self._current(), by, scope, since)
+            return self._summarised(lambda tables: scores.table(tables, by, scope, since))
 
     def pathway(self, run_id: str) -> Pathway:
         """A run's pathway score, and the chain behind it: written there, read here, used in this call."""
@@ -160,9 +164,15 @@ class Store:
             return run_detail.span(self._current(), trace_id, span_id)
 
     def _current(self) -> Analysis:
-        if (inputs := (*self._snapshot(), mapping_of(self.path))) != self._inputs:
+        segments = up_to_date(self.path).paths(self.path)
+        inputs = segments, reruns.results(self.path, reruns.BLAME), mapping_of(self.path)
+        if inputs != self._inputs:
             self._inputs, self._analysis = inputs, Analysis(inputs[0], self._rules, *inputs[1:])
         return self._analysis
 
-    def _snapshot(self) -> tuple[list[Path], list[Path]]:
-        return up_to_date(self.path).paths(self.path), reruns.results(self.path, reruns.BLAME)
+    def _summarised(self, question: Callable[[Database], T]) -> T:
+        """For a question that findings and scores answer, which a large store does by groups of scopes."""
+        if not cache.is_large(manifest := up_to_date(self.path)):
+            return question(self._current())
+        with cache.summary(self.path, manifest, self._rules) as tables:
+            return question(tables)

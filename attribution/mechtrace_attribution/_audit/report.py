@@ -7,6 +7,7 @@ import polars as pl
 
 from mechtrace_attribution._audit import scores
 from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.registry import TEXT_KINDS
 from mechtrace_attribution._audit.scores import IN_SLICE
 
@@ -146,7 +147,7 @@ class Audit:
         return [f"{n:,} {noun}{' is' if n == 1 else 's are'} {rest}." for n, noun, rest in sentences if n]
 
 
-def audit(analysis: Analysis, scope: str | None, since: datetime | None) -> Audit:
+def audit(analysis: Database, scope: str | None, since: datetime | None) -> Audit:
     within = scores.slice_of(scope, since)
     measured = {row["score"]: row for row in scores.table(analysis, None, scope, since).iter_rows(named=True)}
     totals = analysis.query(_TOTALS, within).row(0, named=True)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import polars as pl
 
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._errors import MechtraceError
 
 NAMES = ("pathway", "read_rate", "use_rate", "freshness")
@@ -44,7 +44,7 @@ def slice_of(scope: str | None, since: datetime | None) -> dict[str, str | None]
     return {"scope": scope, "since": None if since is None else since.astimezone().isoformat()}
 
 
-def table(analysis: Analysis, by: str | None, scope: str | None, since: datetime | None) -> pl.DataFrame:
+def table(analysis: Database, by: str | None, scope: str | None, since: datetime | None) -> pl.DataFrame:
     parameters = slice_of(scope, since)
     if by is not None and by.startswith(_LABEL):
         name = by.removeprefix(_LABEL).replace("~", "~0").replace("/", "~1")

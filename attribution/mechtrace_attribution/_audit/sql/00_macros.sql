@@ -26,3 +26,7 @@ CREATE MACRO _tools_offered(attributes) AS list_transform(
     _tool_definitions(attributes),
     lambda tool: coalesce(tool ->> 'name', tool ->> '$.function.name', tool ->> 'type', if(json_type(tool) = 'VARCHAR', tool ->> '$', NULL))
 );
+
+CREATE MACRO _shown(text) AS nullif(nullif(text, '__REDACTED__'), '');
+CREATE MACRO _attribute(attributes, name) AS _shown(attributes ->> ('$."' || name || '"'));
+CREATE MACRO _conversation(attributes) AS coalesce(_attribute(attributes, 'gen_ai.conversation.id'), _attribute(attributes, 'session.id'));

@@ -1,0 +1,158 @@
+"""Keeps each group's spans and results in the store's derived/ folder, and brings them up to date."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import duckdb
+import polars as pl
+from filelock import FileLock
+
+from mechtrace._mapping import ToolMap
+from mechtrace_attribution._audit.database import Database, Rules
+from mechtrace_attribution._audit.groups import dealing, gather, job
+from mechtrace_attribution._audit.groups.changes import Changes
+from mechtrace_attribution._audit.groups.index import Index
+from mechtrace_attribution._audit.groups.job import Extent, Job
+from mechtrace_attribution._audit.mapped import mapping_of
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store.manifest import Manifest
+
+DERIVED = "derived"
+LARGE_SPANS = 300_000
+
+_MOST_WORKERS = 8
+# DuckDB spills to the temporary folder past this.
+_MEMORY = "1500MB"
+
+_log = logging.getLogger("mechtrace")
+
+
+def is_large(manifest: Manifest) -> bool:
+    return sum(manifest.segments.values()) >= LARGE_SPANS
+
+
+@contextlib.contextmanager
+def summary(store: Path, manifest: Manifest, rules: Rules) -> Iterator[Database]:
+    """The tables of the steps across scopes, for as long as the block lasts."""
+    with _folder(store) as root:
+        # While this waited for the lock, another process may have brought in newer segments.
+        manifest = Manifest.load(manifest.shadow or store)
+        home = manifest.shadow or store
+        cache = _Cache(home, manifest, root, rules, mapping_of(store))
+        tables = cache.summary(reruns.results(store, reruns.BLAME))
+        with tables.db:
+            yield tables
+
+
+@contextlib.contextmanager
+def _folder(store: Path) -> Iterator[Path]:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(store / f"{DERIVED}.lock"))
+            root = store / DERIVED
+            root.mkdir(exist_ok=True)
+        except OSError as error:
+            _log.warning("This audit cannot be kept for the next: %s", error)
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mechtrace-")))
+        yield root
+
+
+class _Cache:
+    def __init__(self, store: Path, manifest: Manifest, root: Path, rules: Rules, tools: ToolMap) -> None:
+        self._store, self._root, self._rules, self._tools = store, root, rules, tools
+        self._segments, self._spans = manifest.paths(store), sum(manifest.segments.values())
+        self._gaps = manifest.lost_times()
+        inputs = (_code(), rules, tools, self._gaps, manifest.forgotten, manifest.pruned)
+        self._key = hashlib.sha256(repr(inputs).encode()).hexdigest()
+
+    def summary(self, blames: Sequence[Path]) -> Database:
+        index = Index.load(self._root, self._key)
+        if index.spans:
+            # It is only a cache: whatever is wrong with its files, they can be made again.
+            with contextlib.suppress(duckdb.Error, MechtraceError):
+                if updated := self._updated(index):
+                    return self._gathered(updated, blames)
+        try:
+            return self._gathered(self._rebuilt(), blames)
+        except (duckdb.Error, OSError) as error:
+            shutil.rmtree(self._root, ignore_errors=True)
+            raise MechtraceError(f"the audit stopped: {error}") from error
+
+    def _rebuilt(self) -> Index:
+        Index.drop(self._root)
+        empty = Index(self._key)
+        self._sweep(empty)
+        tables = self._database()
+        with tables.db:
+            tables.add_segments("_stored", self._segments)
+            tables.interpret(self._tools)
+            extent = Extent(*tables.query("FROM _extent").row(0))
+            places = dealing.deal_all(tables, str(self._root), 0, dealing.GROUP_SPANS)
+        return self._commit(empty.places, places, extent)
+
+    def _updated(self, index: Index) -> Index | None:
+        if index.segments == [path.name for path in self._segments]:
+            return index
+        self._sweep(index)
+        tables = self._database()
+        with tables.db:
+            changes = Changes(tables, str(self._root), index)
+            if (extent := changes.find(self._segments, self._spans, self._tools)) is None:
+                return None
+            first_part = index.places.select(pl.col("part").max() + 1).item()
+            dirty, places = changes.deal(extent, first_part, dealing.GROUP_SPANS)
+        live = pl.col("live") & ~pl.col("home").is_in(dirty.implode())
+        kept = index.places.with_columns(live).filter(pl.col("live").any().over("part"))
+        return self._commit(kept, places, extent)
+
+    def _commit(self, kept: pl.DataFrame, places: pl.DataFrame, extent: Extent) -> Index:
+        _run_all(job.jobs(str(self._root), places, self._rules, self._gaps, extent))
+        names = [path.name for path in self._segments]
+        index = Index(self._key, names, self._spans, extent, pl.concat([kept, places.with_columns(live=True)]))
+        index.save(self._root)
+        self._sweep(index)
+        return index
+
+    def _gathered(self, index: Index, blames: Sequence[Path]) -> Database:
+        tables = self._database()
+        gather.gather(tables, str(self._root), index.places, blames)
+        return tables
+
+    def _database(self) -> Database:
+        return Database(self._rules, self._gaps, self._store, memory_limit=_MEMORY)
+
+    def _sweep(self, index: Index) -> None:
+        wanted = {Path(job.folder(str(self._root), part)) for part in index.places["part"].unique()}
+        for path in set(self._root.glob("part=*")) - wanted:
+            shutil.rmtree(path)
+
+
+def _run_all(jobs: list[Job]) -> None:
+    """DuckDB makes poor use of cores on one small group, so several are audited side by side."""
+    ordinary = [one for one in jobs if one.spans <= 3 * dealing.GROUP_SPANS]
+    for one in jobs:
+        if one not in ordinary:
+            one.run()
+    cores = os.cpu_count() or 1
+    workers = max(min(cores, len(ordinary), _MOST_WORKERS), 1)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        list(pool.map(lambda one: one.run(threads=cores // workers, memory_limit=_MEMORY), ordinary))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def _code() -> str:
+    """Results from other rules, or with another DuckDB's hashes, are of no use."""
+    files = sorted(path for path in Path(__file__).parent.parent.rglob("*") if path.suffix in (".py", ".sql"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() + duckdb.__version__

@@ -1,0 +1,81 @@
+"""The audit of one group of scopes: from its shelves of spans to the tables that it hands over."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from mechtrace_attribution._audit.database import SCOPE_STEPS, Database, Gaps, Rules, literal
+
+# Table: its column that names the scope which answers for a row. One with none may repeat rows.
+HANDED_OVER = {
+    **dict.fromkeys(("_runs", "_offers", "_run_offers", "_tool_calls", "_skill_texts"), "scope"),
+    **dict.fromkeys(("_suspected", "_suspects", "_last_asked", "_authored", "_retrieved"), "home"),
+    **dict.fromkeys(("_stray_writes", "_stray_reads", "_run_facts", "_intervened", "_reused"), "home"),
+    **dict.fromkeys(("_tally", "_expiries"), "home"),
+    **dict.fromkeys(("_definitions", "_marked")),
+}
+PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
+
+# A run that touched several scopes is on the shelf of each.
+_SPANS = """
+CREATE TABLE _spans AS
+SELECT * EXCLUDE (home, shared, identity, digest, conversation)
+FROM (FROM _shelves WHERE NOT shared UNION ALL SELECT DISTINCT ON (identity) * FROM _shelves WHERE shared);
+CREATE VIEW _known AS FROM _spans;
+CREATE VIEW _extent AS FROM _given_extent;
+"""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The `_extent` view of 01_spans.sql."""
+
+    has_scopes: bool = False
+    latest_ns: int = 0
+
+
+@dataclass(frozen=True)
+class Job:
+    root: str
+    part: int
+    scopes: list[str]
+    spans: int
+    rules: Rules
+    gaps: Gaps
+    extent: Extent
+
+    def run(self, filesystem: Any = None, **config: Any) -> None:
+        """`filesystem` is an fsspec one, for a root that is a URL. `config` is DuckDB's."""
+        tables = Database(self.rules, self.gaps, **config)
+        with tables.db as db:
+            if filesystem is not None:
+                db.register_filesystem(filesystem)
+            tables.add_files("_shelves", [shelves(self.root, self.part)])
+            tables.add("_given_extent", pl.DataFrame([self.extent]))
+            tables.add("_owned", pl.DataFrame({"home": self.scopes}, {"home": pl.String}))
+            db.execute(_SPANS)
+            tables.run(*SCOPE_STEPS)
+            for table, home in HANDED_OVER.items():
+                owned = f"{home} IN (FROM _owned)" if home else "true"
+                rows = f"SELECT *, {self.part} AS part FROM {table} WHERE {owned}"
+                db.execute(f"COPY ({rows}) TO ? ({PARQUET})", [result(self.root, self.part, table)])
+
+
+def jobs(root: str, places: pl.DataFrame, rules: Rules, gaps: Gaps, extent: Extent) -> list[Job]:
+    """One for each part of dealing.PLACES."""
+    parts = places.group_by("part", maintain_order=True).agg("home", pl.col("spans").sum())
+    return [Job(root, part, scopes, spans, rules, gaps, extent) for part, scopes, spans in parts.iter_rows()]
+
+
+def folder(root: str, part: int) -> str:
+    return f"{root}/part={part}"
+
+
+def result(root: str, part: int, table: str) -> str:
+    return f"{folder(root, part)}/{table[1:]}.parquet"
+
+
+def shelves(root: str, part: int, shelf: int | str = "*") -> str:
+    """A pattern."""
+    return f"{literal(folder(root, part))}/shelf={shelf}/*.parquet"
