@@ -39,7 +39,9 @@ class Analysis(Database):
         self.add_segments("_stored", segments)
         self.add_verdicts(blames)
 
-    def query(self, sql: str, parameters: dict[str, Any] | None = None, *, audit: Depth = True) -> pl.DataFrame:
+    def query(
+        self, sql: str, parameters: dict[str, Any] | None = None, *, audit: Depth = True
+    ) -> pl.DataFrame:
         """`audit=False` is for a query that needs only spans and runs."""
         self._prepare(audit)
         return super().query(sql, parameters)

@@ -144,7 +144,9 @@ class Database:
         elif step == "_disagreements":
             self.add(step, tables.disagreements(query("SELECT DISTINCT * FROM _candidates")))
         elif kind := step.partition("findings/")[2]:
-            self.db.execute(f"INSERT INTO _faults BY NAME SELECT ? AS kind, * FROM (\n{read_sql(step)}\n)", [kind])
+            self.db.execute(
+                f"INSERT INTO _faults BY NAME SELECT ? AS kind, * FROM (\n{read_sql(step)}\n)", [kind]
+            )
         else:
             self.db.execute(f"BEGIN;\n{read_sql(step)}\nCOMMIT")
 

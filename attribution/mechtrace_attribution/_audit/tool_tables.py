@@ -44,7 +44,9 @@ _TABLES: dict[str, dict[str, Any]] = {
     "_call_answers": {"question": pl.UInt64, "cause": _TEXT, "detail": _TEXT, "neighbours": _WHOLE},
     "_neighbour_groups": {"tool": _TEXT, "others": _TEXT, "run_id": _TEXT, "mended": _FLAG},
 }
-_DEFINITIONS = "SELECT DISTINCT ON (offer) offer, definitions FROM _definitions SEMI JOIN _offers USING (offer)"
+_DEFINITIONS = (
+    "SELECT DISTINCT ON (offer) offer, definitions FROM _definitions SEMI JOIN _offers USING (offer)"
+)
 _RUNS = """
 SELECT agent, run_id, start_ns, scope, task, offers FROM _run_offers JOIN _run_owners USING (run_id, scope)
 WHERE agent IS NOT NULL ORDER BY start_ns, run_id

@@ -117,7 +117,9 @@ class _Cache:
     def _commit(self, kept: pl.DataFrame, places: pl.DataFrame, extent: Extent) -> Index:
         _run_all(job.jobs(str(self._root), places, self._rules, self._gaps, extent))
         names = [path.name for path in self._segments]
-        index = Index(self._key, names, self._spans, extent, pl.concat([kept, places.with_columns(live=True)]))
+        index = Index(
+            self._key, names, self._spans, extent, pl.concat([kept, places.with_columns(live=True)])
+        )
         index.save(self._root)
         self._sweep(index)
         return index

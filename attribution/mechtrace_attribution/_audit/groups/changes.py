@@ -67,7 +67,9 @@ class Changes:
         self._open_shelves("_unsettled_shelves", unsettled)
         tables.db.execute(_MOVING)
         tables.run("groups/homes")
-        expiries = [literal(job.result(self._root, part, "_expiries")) for part in self._live["part"].unique()]
+        expiries = [
+            literal(job.result(self._root, part, "_expiries")) for part in self._live["part"].unique()
+        ]
         dirty = pl.concat(
             [
                 unsettled,

@@ -24,7 +24,9 @@ SET partitioned_write_max_open_files = 200;
 """
 
 
-def deal(tables: Database, spans: str, sizes: pl.DataFrame, root: str, first_part: int, size: int) -> pl.DataFrame:
+def deal(
+    tables: Database, spans: str, sizes: pl.DataFrame, root: str, first_part: int, size: int
+) -> pl.DataFrame:
     """Writes the view `spans` by its `home`. `sizes` has each home's number of spans. Returns PLACES."""
     places = pl.DataFrame(_packed(sizes, first_part, size), PLACES, orient="row")
     if len(places):

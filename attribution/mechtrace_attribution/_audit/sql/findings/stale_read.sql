@@ -1,7 +1,7 @@
 -- A read that began after a version was replaced or deleted returned it.
 WITH
 late AS MATERIALIZED (
-    SELECT l.*, e.frozen, e.place AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns
+    SELECT l.*, e.frozen, if(e.scope = l.scope, e.place, NULL) AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns
     FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
     WHERE v.ended_by IN ('replaced', 'deleted')
         AND v.end_sure AND l.scope_known
@@ -22,7 +22,7 @@ stale AS MATERIALIZED (
         AND coalesce(back.begun_ns > l.end_ns + _skew(l.host, back.host), true)
         AND NOT _write_missing(l.scope, l.ended_ns, l.end_ns)
 ),
--- Mended once a later read gives a current version, or the same request no longer gives this one.
+-- Mended once a later read gives a current version, or the same request to its scope no longer gives this one.
 -- A frozen copy stays wrong for as long as its session can be resumed, so only that run can mend it.
 last_stale AS (
     SELECT version, artifact, end_event, read_place, request, coalesce(if(frozen, run_id, ''), '') AS holder, max(start_ns) AS ns

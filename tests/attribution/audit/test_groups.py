@@ -1,0 +1,116 @@
+"""An audit by groups of scopes, whole or incremental, says exactly what an audit of everything at once does."""
+
+import os
+import random
+from datetime import UTC, datetime
+
+import pytest
+
+import mechtrace_attribution as ma
+from mechtrace_attribution._audit import report, scores
+from mechtrace_attribution._audit.groups import cache, dealing, job
+from tests.attribution.audit.tangle import results, tangle
+from tests.helpers import SECOND, deliver
+
+SEEDS = range(8 if os.environ.get("MECHTRACE_STRESS") else 1)
+
+
+@pytest.fixture(autouse=True)
+def audited(monkeypatch):
+    """Makes every store large, and lists the scopes of each group that is audited."""
+    groups, run = [], job.Job.run
+    monkeypatch.setattr(cache, "LARGE_SPANS", 1)
+    monkeypatch.setattr(dealing, "GROUP_SPANS", 250)
+    monkeypatch.setattr(
+        job.Job, "run", lambda self, **config: (groups.append(self.scopes), run(self, **config))
+    )
+    return groups
+
+
+def at_once(store, scope=None, since=None):
+    return results(report.audit(ma.open(store)._current(), scope, since))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_groups_give_the_findings_scores_and_totals_of_the_whole(tmp_path, audited, seed):
+    store = tmp_path / "store"
+    deliver(store, tangle(tmp_path / "traced", seed, runs=300))
+    opened = ma.open(store)
+    audit = opened.audit()
+    assert len(audited) > 3
+    assert results(audit) == at_once(store)
+    causes = set(audit.findings.select("kind", "cause").rows())
+    assert causes >= {("scope_leak", "named"), ("scope_leak", "matched"), ("stale_skill", "named_gone")}
+    assert {kind for kind, _ in causes} >= {"stale_read", "stale_use", "lost_write", "invalid_call"}
+    since = datetime.fromtimestamp(1_800_003_000, UTC)
+    assert results(opened.audit(scope="bob", since=since)) == at_once(store, "bob", since)
+    for by in ("channel", "label:arm"):
+        assert opened.scores(by).equals(scores.table(opened._current(), by, None, None))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_spans_that_arrive_late_and_twice_give_the_same_audit(tmp_path, monkeypatch, seed):
+    store, chance = tmp_path / "store", random.Random(seed)
+    batches = tangle(tmp_path / "traced", seed + 100)
+    late = [batches.pop(chance.randrange(len(batches))) for _ in range(12)]
+    deliver(store, batches[:-40])
+    ma.open(store).audit()
+    monkeypatch.setattr(cache._Cache, "_rebuilt", None)
+    for arriving in (batches[-40:-37], late[:6], batches[-60:], late[6:]):
+        deliver(store, arriving)
+        assert results(ma.open(store).audit()) == at_once(store)
+
+
+def test_only_the_scopes_with_new_spans_or_an_expiry_are_audited_again(story, audited):
+    story.write(
+        "code",
+        "The door code is 4711.",
+        user="ann",
+        expires_at=datetime.fromtimestamp(story.now / SECOND + 60, UTC),
+    )
+    for user in ("ann", "bob", "cyd"):
+        story.write("desk", f"The desk of {user} is by the window.", user=user)
+        story.idle(user=user)
+    assert [finding["active"] for finding in story.findings("never_read")] == [True] * 4
+    audited.clear()
+    story.findings()
+    story.read("desk", "The desk of bob is by the window.", user="bob")
+    assert len(story.findings("never_read")) == 3
+    story.wait(120)
+    story.idle(1, user="cyd")
+    assert {(f["key"], f["active"]) for f in story.findings() if f["scope"] == "ann"} == {
+        ("code", False),
+        ("desk", True),
+    }
+    assert [sorted(scopes) for scopes in audited] == [["bob"], ["ann", "cyd"]]
+
+
+def test_merged_segments_change_nothing_and_small_parts_do_not_pile_up(story, audited, monkeypatch):
+    monkeypatch.setattr("mechtrace_attribution._audit.groups.changes._SPARE_PARTS", 2)
+    story.write("desk", "My desk is by the window.", user="first")
+    story.findings()
+    for number in range(8):
+        story.idle(1, user=f"user-{number}")
+        ma.open(story.store)
+    assert ma.open(story.store).audit().runs == 9
+    assert "first" not in audited[-1]
+    for number in range(3):
+        story.idle(1, user=f"late-{number}")
+        assert ma.open(story.store).audit().runs == 10 + number
+    assert len(list((story.store / "derived").glob("part=*"))) <= 3
+
+
+@pytest.mark.parametrize("pattern", ["index.parquet", "part=*/suspected.parquet", "part=*/shelf=*/*"])
+def test_a_damaged_cache_is_made_again(story, pattern):
+    story.write("desk", "My desk is by the window.")
+    story.idle(2)
+    assert story.findings() == []
+    next((story.store / "derived").glob(pattern)).write_bytes(b"PAR1")
+    story.idle(1)
+    assert [finding["kind"] for finding in story.findings()] == ["never_read"]
+
+
+def test_other_rules_are_not_answered_from_the_cache(story):
+    story.write("desk", "My desk is by the window.")
+    story.idle(2)
+    assert [len(story.findings(grace=grace)) for grace in (3, 2)] == [0, 1]
