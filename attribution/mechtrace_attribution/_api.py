@@ -14,7 +14,7 @@ from mechtrace._inbox import store_path
 from mechtrace._mapping import ToolMap
 from mechtrace_attribution._audit import drift_report, lineage, report, run_detail, scores
 from mechtrace_attribution._audit.analysis import Analysis, Rules
-from mechtrace_attribution._audit.database import Database
+from mechtrace_attribution._audit.database import FAILURES, Database
 from mechtrace_attribution._audit.drift_report import Drift
 from mechtrace_attribution._audit.groups import cache
 from mechtrace_attribution._audit.mapped import mapping_of
@@ -24,7 +24,7 @@ from mechtrace_attribution._ingest.importer import import_paths
 from mechtrace_attribution._ingest.job import Problem
 from mechtrace_attribution._results import Experiment, Verdict
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.fold import ensure_store, up_to_date
+from mechtrace_attribution._store.fold import ensure_store, up_to_date, verified
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
@@ -88,50 +88,41 @@ class Store:
 
     def sql(self, query: str) -> pl.DataFrame:
         """Runs a DuckDB query over the views in docs/sql.md: spans, runs, reads, findings and more."""
-        with self._lock:
-            return self._current().user_query(query)
+        return self._ask(Analysis.user_query, query)
 
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
-        with self._lock:
-            return self._summarised(lambda tables: report.audit(tables, scope, since))
+        return self._summarise(lambda tables: report.audit(tables, scope, since))
 
     def scores(
         self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None
     ) -> pl.DataFrame:
         """Each score with its count and 95% interval, by "scope", "channel", "week" or "label:NAME"."""
-        with self._lock:
-            return self._summarised(lambda tables: scores.table(tables, by, scope, since))
+        return self._summarise(lambda tables: scores.table(tables, by, scope, since))
 
     def pathway(self, run_id: str) -> Pathway:
         """A run's pathway score, and the chain behind it: written there, read here, used in this call."""
-        with self._lock:
-            return run_detail.pathway(self._current(), run_id)
+        return self._ask(run_detail.pathway, run_id)
 
     def evidence(self, finding_id: str) -> pl.DataFrame:
         """The spans that show a finding, in order of time, each with its role and the item's content."""
-        with self._lock:
-            return report.evidence(self._current(), finding_id)
+        return self._ask(report.evidence, finding_id)
 
     def runs(self) -> pl.DataFrame:
         """Every run, newest first, with its number of findings and the start of its input and output."""
-        with self._lock:
-            return run_detail.runs(self._current())
+        return self._ask(run_detail.runs)
 
     def run(self, run_id: str) -> dict[str, Any]:
         """A row of the runs view. Any start of the id that names one run will do."""
-        with self._lock:
-            return run_detail.run(self._current(), run_id)
+        return self._ask(run_detail.run, run_id)
 
     def lineage(self, key: str, *, scope: str | None = None, channel: str | None = None) -> pl.DataFrame:
         """A key's life in order of time: each write, delete and read, with whether it was stale or used."""
-        with self._lock:
-            return lineage.events(self._current(), key, scope, channel)
+        return self._ask(lineage.events, key, scope, channel)
 
     def drift(self) -> Drift:
         """How each agent's tools changed, the health of skills, and how calls went."""
-        with self._lock:
-            return drift_report.drift(self._current())
+        return self._ask(drift_report.drift)
 
     def experiments(self) -> list[Experiment]:
         """Those that finished, oldest first."""
@@ -150,29 +141,42 @@ class Store:
 
     def tree(self, run_id: str | None) -> pl.DataFrame:
         """A run's spans in call-tree order, with their depth. None gives the spans outside any run."""
-        with self._lock:
-            return run_detail.tree(self._current(), run_id)
+        return self._ask(run_detail.tree, run_id)
 
     def reads(self, run_id: str) -> pl.DataFrame:
         """A run's rows of the reads view: each item it read, with the write behind it."""
-        with self._lock:
-            return run_detail.reads(self._current(), run_id)
+        return self._ask(run_detail.reads, run_id)
 
     def span(self, trace_id: str, span_id: str) -> SpanDetail:
         """One span's payload, with the write behind each item it read and the reads of each it wrote."""
-        with self._lock:
-            return run_detail.span(self._current(), trace_id, span_id)
+        return self._ask(run_detail.span, trace_id, span_id)
 
     def _current(self) -> Analysis:
-        segments = up_to_date(self.path).paths(self.path)
+        segments = up_to_date(self.path, quiet=True).paths(self.path)
         inputs = segments, reruns.results(self.path, reruns.BLAME), mapping_of(self.path)
         if inputs != self._inputs:
             self._inputs, self._analysis = inputs, Analysis(inputs[0], self._rules, *inputs[1:])
         return self._analysis
 
-    def _summarised(self, question: Callable[[Database], T]) -> T:
-        """For a question that findings and scores answer, which a large store does by groups of scopes."""
-        if not cache.is_large(manifest := up_to_date(self.path)):
+    def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        return self._past_damage(lambda: question(self._current(), *arguments))
+
+    def _summarise(self, question: Callable[[Database], T]) -> T:
+        """For a question about findings and scores alone, which a large store answers by groups of scopes."""
+
+        def attempt() -> T:
+            if cache.is_large(manifest := up_to_date(self.path, quiet=True)):
+                return cache.answer(self.path, manifest, self._rules, question)
             return question(self._current())
-        with cache.summary(self.path, manifest, self._rules) as tables:
-            return question(tables)
+
+        return self._past_damage(attempt)
+
+    def _past_damage(self, attempt: Callable[[], T]) -> T:
+        """A large store's segments are trusted until a query fails on one."""
+        with self._lock:
+            try:
+                return attempt()
+            except FAILURES:
+                if up_to_date(self.path, quiet=True).lost == verified(self.path).lost:
+                    raise
+                return attempt()

@@ -10,7 +10,13 @@ import polars as pl
 import pyarrow as pa
 
 from mechtrace._mapping import ToolMap
-from mechtrace_attribution._audit.database import ACROSS_STEPS, LINEAGE_STEPS, SCOPE_STEPS, Database
+from mechtrace_attribution._audit.database import (
+    ACROSS_STEPS,
+    LINEAGE_STEPS,
+    SCOPE_STEPS,
+    Database,
+    StepError,
+)
 from mechtrace_attribution._audit.database import Rules as Rules
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.manifest import Manifest
@@ -35,7 +41,6 @@ class Analysis(Database):
         store = segments[0].parent.parent if segments else None
         super().__init__(rules, Manifest.load(store).lost_times() if store else (), store)
         self._tools = tools or ToolMap()
-        self._db = self.db
         self.add_segments("_stored", segments)
         self.add_verdicts(blames)
 
@@ -57,8 +62,10 @@ class Analysis(Database):
                 raise MechtraceError("give one query that only reads, such as: select * from findings")
             self._prepare(audit=bool(_BEYOND_RUNS.search(sql)))
             return pl.DataFrame(_with_intervals_as_text(self.db.sql(sql)).pl())
-        except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
+        except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise MechtraceError(str(error)) from None
+        except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
+            raise StepError(str(error)) from None
 
     def _prepare(self, audit: Depth) -> None:
         self.interpret(self._tools)

@@ -51,6 +51,14 @@ _TEXT_VARIABLES = {
 Gaps = Sequence[tuple[int, int]]
 
 
+class StepError(MechtraceError):
+    pass
+
+
+# What a damaged file makes a query raise.
+FAILURES = (StepError, duckdb.Error)
+
+
 @dataclass(frozen=True)
 class Rules:
     grace: int = 3
@@ -133,7 +141,7 @@ class Database:
                 try:
                     self._run(step)
                 except duckdb.Error as error:
-                    raise MechtraceError(f"the analysis stopped at {step}: {error}") from error
+                    raise StepError(f"the analysis stopped at {step}: {error}") from error
                 self._done.add(step)
 
     def _run(self, step: str) -> None:

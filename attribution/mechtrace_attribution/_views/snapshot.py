@@ -76,10 +76,13 @@ class Snapshot(Store):
 
     def interrupt(self) -> None:
         """Makes the query that another thread is running fail."""
-        self._analysis._db.interrupt()
+        self._analysis.db.interrupt()
 
     def _pruned(self) -> pl.Series:
         return self.once("pruned", lambda: self.query(_PRUNED, audit=False)["id"])
 
     def _current(self) -> Analysis:
         return self._analysis
+
+    def _summarise(self, question: Callable[[Analysis], T]) -> T:
+        return self._ask(question)

@@ -7,24 +7,26 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 import polars as pl
 from filelock import FileLock
 
 from mechtrace._mapping import ToolMap
-from mechtrace_attribution._audit.database import Database, Rules
+from mechtrace_attribution._audit.database import FAILURES, Database, Rules, StepError
 from mechtrace_attribution._audit.groups import dealing, gather, job
 from mechtrace_attribution._audit.groups.changes import Changes
 from mechtrace_attribution._audit.groups.index import Index
 from mechtrace_attribution._audit.groups.job import Extent, Job
 from mechtrace_attribution._audit.mapped import mapping_of
-from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._store.manifest import Manifest
+
+T = TypeVar("T")
 
 DERIVED = "derived"
 LARGE_SPANS = 300_000
@@ -40,17 +42,13 @@ def is_large(manifest: Manifest) -> bool:
     return sum(manifest.segments.values()) >= LARGE_SPANS
 
 
-@contextlib.contextmanager
-def summary(store: Path, manifest: Manifest, rules: Rules) -> Iterator[Database]:
-    """The tables of the steps across scopes, for as long as the block lasts."""
+def answer(store: Path, manifest: Manifest, rules: Rules, question: Callable[[Database], T]) -> T:
+    """`question` may read the tables of the steps across scopes."""
     with _folder(store) as root:
         # While this waited for the lock, another process may have brought in newer segments.
-        manifest = Manifest.load(manifest.shadow or store)
         home = manifest.shadow or store
-        cache = _Cache(home, manifest, root, rules, mapping_of(store))
-        tables = cache.summary(reruns.results(store, reruns.BLAME))
-        with tables.db:
-            yield tables
+        cache = _Cache(home, Manifest.load(home), root, rules, mapping_of(store))
+        return cache.answer(question, reruns.results(store, reruns.BLAME))
 
 
 @contextlib.contextmanager
@@ -74,18 +72,23 @@ class _Cache:
         inputs = (_code(), rules, tools, self._gaps, manifest.forgotten, manifest.pruned)
         self._key = hashlib.sha256(repr(inputs).encode()).hexdigest()
 
-    def summary(self, blames: Sequence[Path]) -> Database:
+    def answer(self, question: Callable[[Database], T], blames: Sequence[Path]) -> T:
+        def ask(index: Index) -> T:
+            tables = self._database()
+            with tables.db:
+                gather.gather(tables, str(self._root), index.places, blames)
+                return question(tables)
+
         index = Index.load(self._root, self._key)
-        if index.spans:
-            # It is only a cache: whatever is wrong with its files, they can be made again.
-            with contextlib.suppress(duckdb.Error, MechtraceError):
-                if updated := self._updated(index):
-                    return self._gathered(updated, blames)
+        # It is only a cache: whatever is wrong with its files, they can be made again.
+        with contextlib.suppress(*FAILURES):
+            if index.spans and (updated := self._updated(index)):
+                return ask(updated)
         try:
-            return self._gathered(self._rebuilt(), blames)
-        except (duckdb.Error, OSError) as error:
-            shutil.rmtree(self._root, ignore_errors=True)
-            raise MechtraceError(f"the audit stopped: {error}") from error
+            return ask(self._rebuilt())
+        except (*FAILURES, OSError) as error:
+            shutil.rmtree(self._root, ignore_errors=True)  # on a full disk, the writers need the room
+            raise StepError(f"the audit stopped: {error}") from error
 
     def _rebuilt(self) -> Index:
         Index.drop(self._root)
@@ -123,11 +126,6 @@ class _Cache:
         index.save(self._root)
         self._sweep(index)
         return index
-
-    def _gathered(self, index: Index, blames: Sequence[Path]) -> Database:
-        tables = self._database()
-        gather.gather(tables, str(self._root), index.places, blames)
-        return tables
 
     def _database(self) -> Database:
         return Database(self._rules, self._gaps, self._store, memory_limit=_MEMORY)

@@ -33,8 +33,8 @@ _AGAIN = """
 CREATE VIEW _again AS FROM _routed UNION ALL BY NAME FROM _dirty_shelves ANTI JOIN _moving USING (identity)
 """
 _EXPIRED = """
-SELECT home FROM read_parquet(?, hive_partitioning = false) SEMI JOIN _shelved_places USING (home, part)
-WHERE ns <= ?
+SELECT home FROM read_parquet($files, hive_partitioning = false) SEMI JOIN _shelved_places USING (home, part)
+WHERE ns <= $now
 """
 
 
@@ -74,7 +74,7 @@ class Changes:
             [
                 unsettled,
                 tables.query("SELECT DISTINCT home FROM _homes")["home"],
-                tables.db.execute(_EXPIRED, [expiries, extent.latest_ns]).pl()["home"],
+                tables.query(_EXPIRED, {"files": expiries, "now": extent.latest_ns})["home"],
                 self._untidy(size),
             ]
         ).unique()
