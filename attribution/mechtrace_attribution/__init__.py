@@ -15,6 +15,7 @@ from mechtrace_attribution._paths.api import PathEfficiency, paths
 from mechtrace_attribution._results import Culprit, Experiment, Verdict
 from mechtrace_attribution._retention.forget import Forgotten, forget
 from mechtrace_attribution._retention.prune import Pruned, prune
+from mechtrace_attribution._spark.api import audit_on_spark
 
 __all__ = [
     "Audit",
@@ -32,6 +33,7 @@ __all__ = [
     "SpanDetail",
     "Store",
     "Verdict",
+    "audit_on_spark",
     "blame",
     "blame_run",
     "compare",

@@ -26,7 +26,13 @@ def as_dict(audit: Audit) -> dict[str, Any]:
 
 
 def print_audit(
-    audit: Audit, *, as_json: bool, store: Path | None, everything: bool = False, sliced: bool = False
+    audit: Audit,
+    *,
+    as_json: bool,
+    store: Path | None,
+    everything: bool = False,
+    sliced: bool = False,
+    suggest: bool = True,
 ) -> None:
     audit = triaged(audit, store_path(store))
     if as_json:
@@ -48,6 +54,11 @@ def print_audit(
     _print_scores(audit)
     for sentence in audit.limits():
         say_wrapped(sentence, "Note: ", "dim")
+    if suggest:
+        _print_next(faults, store)
+
+
+def _print_next(faults: pl.DataFrame, store: Path | None) -> None:
     say()
     if runs := [run for run_ids in faults["run_ids"].head(5).to_list() for run in run_ids[-1:]]:
         say(

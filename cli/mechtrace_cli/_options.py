@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+DEFAULT_STORE = "$MECHTRACE_STORE, else ./.mechtrace"
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _AGO = re.compile(r"(\d{1,6}) ?(m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
 
@@ -25,9 +26,7 @@ def moment(text: str) -> datetime:
 
 Store = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR", help="The store's folder.", show_default="$MECHTRACE_STORE, else ./.mechtrace"
-    ),
+    typer.Option(metavar="DIR", help="The store's folder.", show_default=DEFAULT_STORE),
 ]
 RunId = Annotated[str, typer.Argument(help="A run's id, or the start of it.")]
 Scope = Annotated[str | None, typer.Option(help="Only this scope.")]

@@ -12,6 +12,7 @@ from typing import Annotated, ParamSpec
 import typer
 
 from mechtrace_cli import (
+    _audit_command,
     _blame_command,
     _check_command,
     _compare_command,
@@ -87,27 +88,7 @@ def demo(
 
 
 _command("import")(_import_command.import_)
-
-
-@_command("audit")
-def audit(
-    store: options.Store = None,
-    scope: options.Scope = None,
-    since: options.Since = None,
-    grace: options.Grace = 3,
-    skew: options.Skew = 2.0,
-    settle: options.Settle = 0.0,
-    everything: Annotated[bool, typer.Option("--all", help="List every finding, hints too.")] = False,
-    as_json: options.Json = False,
-) -> None:
-    """List what is wrong with the agent's memory and skills, worst first."""
-    import mechtrace_attribution as ma
-    from mechtrace_cli._audit_view import print_audit
-
-    result = ma.open(store, grace=grace, skew=skew, settle=settle).audit(scope=scope, since=since)
-    print_audit(result, as_json=as_json, store=store, everything=everything, sliced=bool(scope or since))
-
-
+_command("audit")(_audit_command.audit)
 _command("check")(_check_command.check)
 _command("report")(_report_command.report)
 

@@ -1,4 +1,4 @@
-"""An audit by groups of scopes, whole or incremental, says exactly what an audit of everything at once does."""
+"""An audit by groups of scopes, full or incremental, says exactly what an audit of all at once does."""
 
 import os
 import random

@@ -1,7 +1,6 @@
 """Keeps each group's spans and results in the store's derived/ folder, and brings them up to date."""
 
 import contextlib
-import functools
 import hashlib
 import logging
 import os
@@ -12,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import duckdb
 import polars as pl
 from filelock import FileLock
 
@@ -69,7 +67,7 @@ class _Cache:
         self._store, self._root, self._rules, self._tools = store, root, rules, tools
         self._segments, self._spans = manifest.paths(store), sum(manifest.segments.values())
         self._gaps = manifest.lost_times()
-        inputs = (_code(), rules, tools, self._gaps, manifest.forgotten, manifest.pruned)
+        inputs = (job.code_digest(), rules, tools, self._gaps, manifest.forgotten, manifest.pruned)
         self._key = hashlib.sha256(repr(inputs).encode()).hexdigest()
 
     def answer(self, question: Callable[[Database], T], blames: Sequence[Path]) -> T:
@@ -94,12 +92,8 @@ class _Cache:
         Index.drop(self._root)
         empty = Index(self._key)
         self._sweep(empty)
-        tables = self._database()
-        with tables.db:
-            tables.add_segments("_stored", self._segments)
-            tables.interpret(self._tools)
-            extent = Extent(*tables.query("FROM _extent").row(0))
-            places = dealing.deal_all(tables, str(self._root), 0, dealing.GROUP_SPANS)
+        root, size = str(self._root), dealing.GROUP_SPANS
+        places, extent = dealing.deal_all(self._database(), self._segments, self._tools, root, size)
         return self._commit(empty.places, places, extent)
 
     def _updated(self, index: Index) -> Index | None:
@@ -149,10 +143,3 @@ def _run_all(jobs: list[Job]) -> None:
         list(pool.map(lambda one: one.run(threads=cores // workers, memory_limit=_MEMORY), ordinary))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@functools.cache
-def _code() -> str:
-    """Results from other rules, or with another DuckDB's hashes, are of no use."""
-    files = sorted(path for path in Path(__file__).parent.parent.rglob("*") if path.suffix in (".py", ".sql"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() + duckdb.__version__

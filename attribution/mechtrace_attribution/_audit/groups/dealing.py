@@ -1,11 +1,13 @@
 """Deals spans onto shelves by scope. A part is a few shelves, and is audited as one group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import polars as pl
 
+from mechtrace._mapping import ToolMap
 from mechtrace_attribution._audit.database import Database
-from mechtrace_attribution._audit.groups.job import PARQUET
+from mechtrace_attribution._audit.groups.job import PARQUET, Extent
 
 GROUP_SPANS = 200_000
 # To audit one scope again, only its shelf is read.
@@ -36,13 +38,18 @@ def deal(
     return places
 
 
-def deal_all(tables: Database, root: str, first_part: int, size: int) -> pl.DataFrame:
-    """Deals every one of `_spans`."""
-    tables.run("groups/copies")
-    tables.db.execute("CREATE VIEW _moving AS FROM _copies")
-    tables.run("groups/homes")
-    sizes = tables.query("SELECT home, sum(spans)::BIGINT AS spans FROM _homes GROUP BY home")
-    return deal(tables, "_routed", sizes, root, first_part, size)
+def deal_all(
+    tables: Database, segments: Sequence[Path | str], tools: ToolMap, root: str, size: int
+) -> tuple[pl.DataFrame, Extent]:
+    """Deals a whole store, and closes `tables`."""
+    with tables.db as db:
+        tables.add_segments("_stored", segments)
+        tables.interpret(tools)
+        tables.run("groups/copies")
+        db.execute("CREATE VIEW _moving AS FROM _copies")
+        tables.run("groups/homes")
+        sizes = tables.query("SELECT home, sum(spans)::BIGINT AS spans FROM _homes GROUP BY home")
+        return deal(tables, "_routed", sizes, root, 0, size), Extent(*tables.query("FROM _extent").row(0))
 
 
 def _packed(sizes: pl.DataFrame, part: int, size: int) -> Iterator[tuple[str, int, int, int]]:

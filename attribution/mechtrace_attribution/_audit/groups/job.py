@@ -1,8 +1,12 @@
 """The audit of one group of scopes: from its shelves of spans to the tables that it hands over."""
 
+import functools
+import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import duckdb
 import polars as pl
 
 from mechtrace_attribution._audit.database import SCOPE_STEPS, Database, Gaps, Rules, literal
@@ -45,6 +49,10 @@ class Job:
     gaps: Gaps
     extent: Extent
 
+    @property
+    def folder(self) -> str:
+        return folder(self.root, self.part)
+
     def run(self, filesystem: Any = None, **config: Any) -> None:
         """`filesystem` is an fsspec one, for a root that is a URL. `config` is DuckDB's."""
         tables = Database(self.rules, self.gaps, **config)
@@ -79,3 +87,10 @@ def result(root: str, part: int, table: str) -> str:
 def shelves(root: str, part: int, shelf: int | str = "*") -> str:
     """A pattern."""
     return f"{literal(folder(root, part))}/shelf={shelf}/*.parquet"
+
+
+@functools.cache
+def code_digest() -> str:
+    """Results from other rules, or with another DuckDB's hashes, are of no use."""
+    files = sorted(path for path in Path(__file__).parent.parent.rglob("*") if path.suffix in (".py", ".sql"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() + duckdb.__version__

@@ -1,0 +1,1 @@
+"""Runs the audit's groups of scopes on Apache Spark."""
