@@ -1,5 +1,6 @@
 """Writes the load straight into segments, as the tracer and the fold would, in a tenth of their time."""
 
+import functools
 import itertools
 import random
 
@@ -41,20 +42,26 @@ class Rows:
 
 def children(episode):
     for read in episode.reads:
-        records = [record(hit) | {"whole_hash": content_hash(as_text(hit))} for hit in read.hits]
+        records = [record(True, **hit) for hit in read.hits]
         asked = {"key": read.key, "query": None if read.key else episode.input, "scope": read.scope}
         yield "memory_read", f"memory_read {read.key or ''}".strip(), asked | {"records": records}
     yield "llm", "chat small", {"model": "small", "input": episode.prompt, "output": episode.output}
     call = {"tool_name": episode.tool, "tool_arguments": episode.arguments, "tool_result": episode.result}
     yield "tool", episode.tool, call
     for write in episode.writes:
-        records = [record({"id": write.key, "content": write.content})]
+        records = [record(False, id=write.key, content=write.content)]
         fields = {"key": write.key, "scope": write.scope, "records": records}
         yield "memory_write", f"memory_write {write.key}", fields
 
 
-def record(item):
-    return item | {"hash": content_hash(item["content"]), "words": count_words(item["content"])}
+@functools.lru_cache(maxsize=2**18)
+def record(is_hit, **item):
+    whole = content_hash(as_text(item)) if is_hit else None
+    return item | {
+        "hash": content_hash(item["content"]),
+        "whole_hash": whole,
+        "words": count_words(item["content"]),
+    }
 
 
 def extend(store, episodes, rows):
