@@ -86,9 +86,8 @@ def report(built, scratch):
     print(f"  {full / scanned:.1f} x one scan of {scanned:.1f} s (target: at most 10)")
     print(f"  {peak:.1f} GiB at its peak (target: at most 4 GB)")
     print(f"  {full / tenth:.1f} x a tenth of the spans, in {tenth:.1f} s (target: at most 12)")
-    print(
-        f"  its cache: {megabytes(large / 'derived'):,.0f} MB, beside {megabytes(large / 'segments'):,.0f} MB of segments"
-    )
+    cache, segments = megabytes(large / "derived"), megabytes(large / "segments")
+    print(f"  a cache of {cache:,.0f} MB, beside {segments:,.0f} MB of segments")
     print(f"With nothing new: {measure(audit, large)[0]:.1f} s")
 
     now, arrivals = pickle.loads((built / "next.pickle").read_bytes())
@@ -98,9 +97,8 @@ def report(built, scratch):
             _load.play(episode)
         seconds, _, result = measure(audit, large)
         spans = sum(episode.spans for episode in episodes)
-        print(
-            f"After {spans:,} new spans {name}: {seconds:.1f} s, 1/{full / seconds:.0f} of the full audit (target: 1/20)"
-        )
+        print(f"After {spans:,} new spans {name}: {seconds:.1f} s")
+        print(f"  1/{full / seconds:.0f} of the full audit (target: at most 1/20)")
     shutil.rmtree(large / "derived")
     print("The same findings, scores and totals as a full audit:", same(result, measure(audit, large)[2]))
 

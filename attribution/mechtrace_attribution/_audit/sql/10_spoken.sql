@@ -6,32 +6,38 @@ SELECT act AS passage, run_id, at_ns, 'act' AS role, text FROM _acts
 UNION ALL SELECT -2 * supply, run_id, at_ns, if(is_input, 'input', 'result'), text FROM _supplies
 UNION ALL SELECT -2 * prompt - 1, run_id, start_ns, 'prompt', text FROM _unquoting_prompts;
 
--- A term's code is its hash. No token has a space or quote in it, and splitting there is quick.
+-- A term's code is its hash. Splitting at spaces is quick, so only distinct pieces meet the tokenizer.
 CREATE TABLE _skimmed AS
 WITH
-pieces AS NOT MATERIALIZED (SELECT passage, unnest(string_split(replace(replace(text, chr(10), ' '), '"', ' '), ' ')) AS piece FROM _passages),
-meanings AS (
-    SELECT piece, hash(term) AS code
-    FROM (SELECT piece, unnest(_terms_of(piece)).term AS term FROM (SELECT DISTINCT piece FROM pieces))
-    WHERE term IN (SELECT term FROM _version_terms)
-)
-SELECT passage, code FROM pieces JOIN meanings USING (piece);
+pieces AS NOT MATERIALIZED (SELECT passage, unnest(string_split(text, ' ')) AS piece FROM _passages),
+stored AS MATERIALIZED (SELECT DISTINCT term FROM _version_terms),
+tokens AS MATERIALIZED (
+    SELECT * FROM (SELECT piece, unnest(regexp_extract_all(piece, getvariable('token'))) AS token FROM (SELECT DISTINCT piece FROM pieces))
+    -- Most distinct tokens are ids, and one with a digit is its own term.
+    WHERE NOT regexp_full_match(token, '[[:ascii:]]*\d[[:ascii:]]*') OR lower(token) IN (FROM stored)
+),
+lexicon AS (SELECT token, unnest(_terms_of(token)).term AS term FROM (SELECT DISTINCT token FROM tokens))
+SELECT passage, code
+FROM pieces JOIN (SELECT DISTINCT piece, hash(term) AS code FROM tokens JOIN lexicon USING (token) SEMI JOIN stored USING (term)) USING (piece);
 
 -- The acts with an old value in them, and those with the new value that took its place.
 CREATE TABLE _suspect_acts AS
 WITH
 values AS (
-    SELECT t.change, t.side, hash(t.term) AS code, u.scope, u.at_ns, u.artifact
+    SELECT t.change, t.side, hash(t.term) AS code, u.scope, u.at_ns, u.run_id
     FROM _change_terms t JOIN _updates u USING ("update")
     WHERE t.side = 'old' OR (t.side = 'new' AND t.is_first)
 ),
 said AS MATERIALIZED (
-    SELECT a.act, a.at_ns, s.scope, k.code
+    SELECT a.act, a.run_id, a.at_ns, s.scope, k.code
     FROM (FROM _skimmed SEMI JOIN values USING (code)) k JOIN _acts a ON a.act = k.passage JOIN _scope_runs s USING (run_id)
 ),
 late AS MATERIALIZED (
-    SELECT s.* FROM said s JOIN (SELECT scope, code, min(at_ns) AS ns FROM values WHERE side = 'old' GROUP BY ALL) o USING (scope, code)
-    WHERE s.at_ns > o.ns
+    SELECT s.*
+    FROM said s JOIN (
+        SELECT scope, code, min(at_ns) AS ns, if(count(*) = 1, min(run_id), NULL) AS updater FROM values WHERE side = 'old' GROUP BY scope, code
+    ) o USING (scope, code)
+    WHERE s.at_ns > o.ns AND s.run_id IS DISTINCT FROM o.updater
 ),
 suspected AS (SELECT change FROM values SEMI JOIN late USING (scope, code) WHERE side = 'old')
 SELECT act FROM late

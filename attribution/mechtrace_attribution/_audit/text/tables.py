@@ -4,15 +4,14 @@ import polars as pl
 import pyarrow as pa
 
 from mechtrace_attribution._audit.text.disagreement import disagreement
-from mechtrace_attribution._audit.text.lexicon import split, terms_of
+from mechtrace_attribution._audit.text.lexicon import terms_of
 
 TERMS = "STRUCT(term VARCHAR, word VARCHAR, grade TINYINT)[]"
 _TERMS = pa.list_(pa.struct({"term": pa.string(), "word": pa.string(), "grade": pa.int8()}))
 
 
-def terms(pieces: pa.ChunkedArray) -> pa.Array:
-    found = [[term for token in split(piece) for term in terms_of(token)] for piece in pieces.to_pylist()]
-    return pa.array(found, _TERMS)
+def terms(tokens: pa.ChunkedArray) -> pa.Array:
+    return pa.array([list(terms_of(token)) for token in tokens.to_pylist()], _TERMS)
 
 
 def disagreements(pairs: pl.DataFrame) -> pl.DataFrame:
