@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint browser bench real-model
+.PHONY: demo test stress lint browser bench real-model
 
 demo: .venv/.installed
 	$(BIN)/mechtrace demo --store .demo $(ARGS)
 
 test: lint browser .venv/hermes/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+stress: .venv/.installed-dev
+	MECHTRACE_STRESS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		tests/faults tests/attribution/retention tests/attribution/audit/test_groups.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -20,9 +24,11 @@ browser: .venv/.installed-dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium
 
-bench: .venv/.installed
+# The first run builds a store of ten million spans in .bench, and needs 6 GB there.
+bench: .venv/.installed .venv/phoenix/.installed
 	$(BIN)/python benchmarks/tracing.py
-	$(BIN)/python benchmarks/audit.py
+	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/audit.py .bench
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/calibration.py

@@ -100,13 +100,15 @@ def scores(
     scope: options.Scope = None,
     since: options.Since = None,
     grace: options.Grace = 3,
+    skew: options.Skew = 2.0,
+    settle: options.Settle = 0.0,
     as_json: options.Json = False,
 ) -> None:
     """Print pathway, read_rate, use_rate and freshness, with counts and 95% intervals."""
     import mechtrace_attribution as ma
     from mechtrace_cli._table_view import print_scores
 
-    rows = ma.open(store, grace=grace).scores(by, scope=scope, since=since)
+    rows = ma.open(store, grace=grace, skew=skew, settle=settle).scores(by, scope=scope, since=since)
     if as_json:
         print_json({"by": by, "scores": rows.to_dicts()})
     else:
@@ -117,13 +119,16 @@ def scores(
 def show(
     run_id: options.RunId,
     store: options.Store = None,
+    grace: options.Grace = 3,
+    skew: options.Skew = 2.0,
+    settle: options.Settle = 0.0,
     as_json: options.Json = False,
 ) -> None:
     """Print a run's call tree, with the write behind each read and the chain behind its score."""
     import mechtrace_attribution as ma
     from mechtrace_cli._run_view import print_run
 
-    print_run(ma.open(store).holding(run_id), run_id, as_json=as_json)
+    print_run(ma.open(store, grace=grace, skew=skew, settle=settle).holding(run_id), run_id, as_json=as_json)
 
 
 @_command("sql")

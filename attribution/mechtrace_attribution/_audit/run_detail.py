@@ -24,7 +24,7 @@ ORDER BY start_time DESC, run_id
 """
 
 _RUN_IDS = """
-SELECT run_id FROM _runs WHERE starts_with(run_id, $id) AND NOT pruned ORDER BY run_id <> $id, run_id LIMIT 4
+SELECT run_id, pruned FROM _runs WHERE starts_with(run_id, $id) ORDER BY run_id <> $id, pruned, run_id LIMIT 4
 """
 
 # Segments are roughly in order of time, so with these bounds the wide columns of few row groups are read.
@@ -133,9 +133,13 @@ def runs(analysis: Analysis) -> pl.DataFrame:
 
 
 def whole_id(analysis: Analysis, run_id: str) -> str:
-    found: list[str] = analysis.query(_RUN_IDS, {"id": run_id.strip()}, audit=False)["run_id"].to_list()
-    if not found or not run_id.strip():
+    runs = analysis.query(_RUN_IDS, {"id": run_id.strip()}, audit=False)
+    if runs.is_empty() or not run_id.strip():
         raise MechtraceError(f"no run has the id {run_id!r}")
+    first, pruned = runs.row(0)
+    if pruned:
+        raise MechtraceError(f"run {first} was pruned: only the lineage of what it stored and read is kept")
+    found: list[str] = runs.filter(~pl.col("pruned"))["run_id"].to_list()
     if len(found) > 1 and found[0] != run_id:
         raise MechtraceError(f"several runs start with {run_id!r}, such as {', '.join(found)}")
     return found[0]

@@ -23,11 +23,8 @@ _SORTABLE = (
 _RUNS = """
 WITH
 flagged AS (
-    SELECT run_id, list(id) AS finding_ids, list(DISTINCT kind) AS any_kinds,
-        list(DISTINCT kind ORDER BY kind) FILTER (severity <> 'hint') AS kinds,
-        list(DISTINCT kind) FILTER (severity = 'error') AS error_kinds,
-        count(*) FILTER (severity <> 'hint') AS findings
-    FROM (SELECT unnest(run_ids) AS run_id, id, kind, severity FROM _findings)
+    SELECT run_id, list(id) AS finding_ids, list(DISTINCT kind) AS any_kinds
+    FROM (SELECT unnest(run_ids) AS run_id, id, kind FROM _findings)
     GROUP BY run_id
 ),
 -- An error rises through its callers, so the first to end is where it began.
@@ -40,10 +37,8 @@ SELECT
     run_id, name, scope, start_time, duration_ms,
     CASE WHEN NOT finished THEN 'unfinished' WHEN failed THEN 'failed' WHEN incomplete THEN 'incomplete'
         ELSE 'finished' END AS status,
-    if(isfinite(score), score, NULL) AS score, spans, coalesce(findings, 0) AS findings,
-    coalesce(kinds, []) AS kinds, coalesce(error_kinds, []) AS error_kinds,
-    errors, error, error_span_id, input, output,
-    coalesce(findings, 0) + errors AS problems, finding_ids, any_kinds,
+    if(isfinite(score), score, NULL) AS score, spans,
+    errors, error, error_span_id, input, output, finding_ids, any_kinds,
     map_entries(try(from_json(labels, '"MAP(VARCHAR, VARCHAR)"'))) AS labels,
     lower(concat_ws(' ', run_id, name, scope, status, labels, error, input, output)) AS words
 FROM runs LEFT JOIN flagged USING (run_id) LEFT JOIN erred USING (run_id)

@@ -9,7 +9,6 @@ import polars as pl
 
 from mechtrace_attribution._api import Store
 from mechtrace_attribution._audit.analysis import Analysis
-from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import reruns
 
 T = TypeVar("T")
@@ -49,19 +48,6 @@ class Snapshot(Store):
         """Those of these runs, or spans outside any, that lineage still names and that cannot be opened."""
         wanted = pl.Series(list(ids), dtype=pl.String)
         return set(self._pruned().filter(self._pruned().is_in(wanted.implode())))
-
-    def run(self, run_id: str) -> dict[str, Any]:
-        try:
-            return super().run(run_id)
-        except MechtraceError:
-            if (
-                not run_id
-                or (found := self._pruned().filter(self._pruned().str.starts_with(run_id))).len() != 1
-            ):
-                raise
-        raise MechtraceError(
-            f"run {found[0]} was pruned: only the lineage of what it stored and read is kept"
-        )
 
     def holding(self, run_id: str) -> "Snapshot":
         folder = reruns.holding(self.path, run_id)
