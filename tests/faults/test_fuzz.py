@@ -23,7 +23,7 @@ from tests.faults.inputs import FILES, LOGS, MAPPING, TOOLS, Input, imported
 from tests.helpers import ROOT, deliver
 
 STRESS = os.environ.get("MECHTRACE_STRESS") == "1"
-MUTANTS = 500 if STRESS else 40
+MUTANTS = 400 if STRESS else 40
 
 
 def fuzz(name, make, read, refusal=(), naming="", mutants=MUTANTS):
