@@ -50,6 +50,12 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
 
+# The peer in benchmarks/ingest.py.
+.venv/phoenix/.installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/phoenix
+	.venv/phoenix/bin/python -m pip install --quiet 'arize-phoenix==20.26.*' 'opentelemetry-sdk==1.45.*' 'setuptools<80'
+	touch $@
+
 # Hermes Agent pins packages that the other frameworks need newer, so its tests get an environment of their own.
 .venv/hermes/.installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv .venv/hermes

@@ -10,13 +10,14 @@ CREATE MACRO _unescaped(text) AS if(
 
 -- Full-width letters and dashes become plain ones; JSON escapes, masks such as [secret], the numbers
 -- of a list and thousands marks go.
-CREATE MACRO _prose(text) AS regexp_replace(
+CREATE MACRO _plain(text) AS regexp_replace(
     regexp_replace(
         if(strlen(text) = length(text) AND NOT contains(text, '\u'), text, translate(_unescaped(text), getvariable('wide'), getvariable('narrow'))),
         '(?m)\\[nrt]|\[[A-Za-z ]+\]|^ *\d{1,2}[.)] ', chr(10), 'g'
     ),
     '(\d),(\d{3})\b', '\1\2', 'g'
 );
+CREATE MACRO _prose(text) AS if(regexp_matches(text, '(?m)[\\\[[:^ascii:]]|^ *\d{1,2}[.)] |\d,\d'), _plain(text), text);
 CREATE MACRO _sentences_in(text) AS regexp_split_to_array(text, '\n|[.!?;]\s|。|,"');
 CREATE MACRO _asserted(text) AS if(
     regexp_matches(text, getvariable('outdated_after')),

@@ -73,15 +73,19 @@ swaps AS (
     JOIN (FROM short QUALIFY count(*) OVER (PARTITION BY run_id, scope) <= 50) n ON n.run_id = o.end_run_id AND n.scope = o.scope
     WHERE n.since_ns > o.since_ns
 ),
+rivals AS MATERIALIZED (
+    SELECT p.* FROM neighbours p JOIN short o ON o.version = p.old JOIN short n ON n.version = p.new
+    WHERE o.artifact <> n.artifact AND o.until_ns > n.since_ns AND (o.traced OR n.traced)
+),
 alike AS (
     SELECT p.*
-    FROM neighbours p JOIN bags a ON a.version = p.old JOIN bags b ON b.version = p.new
+    FROM rivals p JOIN bags a ON a.version = p.old JOIN bags b ON b.version = p.new
     WHERE len(list_intersect(a.terms, b.terms)) >= 0.25 * least(len(a.terms), len(b.terms))
 )
 SELECT p.old, p.new, o.text AS old_text, n.text AS new_text, o.key AS old_key, n.key AS new_key
 FROM (SELECT *, false AS swapped FROM alike UNION ALL SELECT *, true FROM swaps) p
 JOIN short o ON o.version = p.old
 JOIN short n ON n.version = p.new
-WHERE o.hash <> n.hash AND o.channel = n.channel AND (p.swapped OR (o.artifact <> n.artifact AND o.until_ns > n.since_ns AND (o.traced OR n.traced)))
+WHERE o.hash <> n.hash AND o.channel = n.channel
     -- Skills are often written to one pattern, and two names are two jobs, unless they differ only as versions do.
     AND (p.swapped OR o.channel <> 'skill' OR _job_name(o.key) = _job_name(n.key));

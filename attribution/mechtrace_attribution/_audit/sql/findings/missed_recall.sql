@@ -7,12 +7,17 @@ asked AS MATERIALIZED (
         AND r.run_id NOT IN (SELECT run_id FROM _events WHERE is_read AND items IS NULL AND NOT failed AND run_id IS NOT NULL)
     WINDOW w AS (PARTITION BY r.run_id)
 ),
--- A term that very many versions have cannot pick one out.
-known AS MATERIALIZED (
-    SELECT v.scope, v.since_ns, v.until_ns, v.run_id AS writer, t.*, count(*) OVER (PARTITION BY t.version) AS terms
+held AS MATERIALIZED (
+    SELECT v.scope, t.*
     FROM (SELECT version, term FROM _version_terms UNION SELECT version, term FROM _key_terms) t JOIN _versions v USING (version)
     WHERE v.channel <> 'session' AND v.scope IN (SELECT scope FROM asked)
-    QUALIFY count(*) OVER (PARTITION BY v.scope, t.term) <= 100
+),
+-- A term that very many versions have cannot pick one out.
+known AS MATERIALIZED (
+    SELECT h.*, v.since_ns, v.until_ns, v.run_id AS writer, s.terms
+    FROM (FROM held SEMI JOIN asked USING (scope, term) QUALIFY count(*) OVER (PARTITION BY scope, term) <= 100) h
+    JOIN (SELECT version, count(*) AS terms FROM held GROUP BY version) s USING (version)
+    JOIN _versions v USING (version)
 ),
 matches AS MATERIALIZED (
     SELECT a.run_id, k.version, count(*) AS matched, max(a.terms) AS asked_terms, max(k.terms) AS known_terms,
