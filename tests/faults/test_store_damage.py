@@ -10,6 +10,7 @@ import pytest
 
 import mechtrace_attribution as ma
 from mechtrace._inbox import HEADER
+from mechtrace_attribution._audit.groups import cache
 from mechtrace_attribution._store import damage
 from mechtrace_attribution._store.fold import up_to_date, verified
 from tests.faults.stores import START, STRESS, files_of, frame, held, named, with_segments
@@ -188,3 +189,25 @@ def test_a_fuzzed_manifest_is_refused_or_read_and_no_span_is_destroyed(tmp_path)
             assert found == named(*range(21)) or up_to_date(store).lost, bad
             assert segments <= set(files_of(store).values()), bad
     assert 0 < refused < len(given)
+
+
+@pytest.mark.parametrize("in_groups", [False, True])
+def test_no_finding_rests_on_what_a_rotten_segment_held(story, monkeypatch, in_groups):
+    monkeypatch.setattr(damage, "_SMALL_STORE", 0)
+    monkeypatch.setattr(cache, "LARGE_SPANS", 1 if in_groups else 10**9)
+    story.write("tea", "Likes green tea")
+    story.write("host", "db-17")
+    story.write("host", "db-42")
+    up_to_date(story.store)
+    story.read("tea", "Likes green tea")
+    story.write("host", "db-17")
+    middle = up_to_date(story.store).paths(story.store)[-1]
+    story.read("host", "db-17")
+    story.write("unread", "Nobody looks at this")
+    story.idle()
+    up_to_date(story.store)
+    status = middle.stat()
+    middle.write_bytes(bytes(status.st_size))
+    os.utime(middle, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert [(finding["kind"], finding["key"]) for finding in story.findings()] == [("never_read", "unread")]
+    assert list(up_to_date(story.store).lost) == [middle.name]

@@ -177,7 +177,7 @@ def test_the_mcp_server_answers_that_a_newer_store_is_refused(newer):
 def test_the_tracer_and_the_receiver_refuse_a_newer_store(newer, caplog):
     mt.init(newer)
     with mt.run(scope="u"), mt.llm("m"):
-        pass
+        mt.tools_offered([{"name": "t", "description": "long " * 2000}])
     assert "upgrade it" in caplog.text
     with contextlib.closing(Receiver(newer)) as receiver, pytest.raises(Refusal, match="upgrade it"):
         receiver.accept(frame(11).SerializeToString())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace import _conventions as names
+from mechtrace._inbox import create_store
 
 FOLDER = "catalogues"
 _LEAST_SIZE = 4096
@@ -30,7 +31,8 @@ def set_aside(store: Path, attributes: Mapping[str, Any]) -> dict[str, Any] | No
     digest = hashlib.sha256(data).hexdigest()[:32]
     path = store / FOLDER / f"{digest}.json"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
+        create_store(store)  # refuses one of a newer format
+        path.parent.mkdir(exist_ok=True)
         draft = path.with_suffix(f".{os.urandom(4).hex()}")
         try:
             with draft.open("wb") as file:

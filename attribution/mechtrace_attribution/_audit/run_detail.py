@@ -168,6 +168,8 @@ def span(analysis: Analysis, trace_id: str, span_id: str) -> SpanDetail:
         raise MechtraceError(f"no span has the id {span_id!r}")
     start, rest = stored.row(0)
     found = analysis.query(f"FROM spans WHERE {_THIS_SPAN} AND start_ns = $start", this | {"start": start})
+    if found.is_empty():
+        raise MechtraceError(f"span {span_id} was pruned: only the lineage of what it stored or read is kept")
     row = found.row(0, named=True)
     reads = writes = readers = pl.DataFrame()
     if row["kind"] in READ_KINDS:

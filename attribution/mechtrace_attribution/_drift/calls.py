@@ -9,8 +9,9 @@ from mechtrace._conventions import HASH_PREFIX
 from mechtrace._tool_definitions import problems
 from mechtrace_attribution._drift.changes import Catalogue
 from mechtrace_attribution._drift.neighbours import Neighbours
+from mechtrace_attribution._store.forgotten import NOBODY
 
-_ALTERED = ("[secret]", " characters]", "[redaction failed]")
+_ALTERED = ("[secret]", " characters]", "[redaction failed]", NOBODY)
 
 
 class Answer(NamedTuple):

@@ -59,7 +59,7 @@ def notices(manifest: Manifest) -> list[str]:
     return [
         f"Segment {name} is damaged or missing, so its {spans:,} span{'s' * (spans != 1)}"
         f"{f' from {_day(first)} to {_day(last)} UTC' if name in manifest.seals else ''} cannot be read, "
-        f"and findings may be wrong for want of them. A damaged file is kept in {SET_ASIDE}/. "
+        f"and findings that they could have changed are missing. A damaged file is kept in {SET_ASIDE}/. "
         f"To mend the store, put a good copy in its {SEGMENTS}/."
         for (name, spans), (first, last) in zip(manifest.lost.items(), manifest.lost_times(), strict=True)
     ]

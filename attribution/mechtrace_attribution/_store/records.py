@@ -4,14 +4,13 @@ import json
 import re
 from typing import Any
 
-import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 
 from mechtrace._content import as_text, content_hash, count_words, well_formed
 from mechtrace_attribution._store.attributes import to_json
-from mechtrace_attribution._store.columns import Mask, joined, mask
+from mechtrace_attribution._store.columns import Mask, mask
 from mechtrace_attribution._store.schema import RECORD
 
 _FIELDS = frozenset(field.name for field in RECORD)
@@ -23,7 +22,7 @@ _ITEM = (
     rf'(?:,"scope":{_TEXT})?(?:,"whole_hash":"[0-9a-f]{{16}}")?(?:,"deleted":true)?\}}'
 )
 _TIDY = rf"^\[(?:{_ITEM}(?:,{_ITEM})*)?\]$"
-_LINE = pyarrow.json.ParseOptions(explicit_schema=pa.schema({"records": pa.list_(RECORD)}))
+_RECORDS = pl.Series(pa.array([], pa.list_(RECORD))).dtype
 
 
 def records_of(texts: pa.Array) -> tuple[pa.Array, Mask]:
@@ -33,11 +32,7 @@ def records_of(texts: pa.Array) -> tuple[pa.Array, Mask]:
     tidied = [_tidied(text) for text in texts.filter(untidy).to_pylist()]
     whole[untidy] = [same for _, same in tidied]
     texts = pc.replace_with_mask(texts, untidy, pa.array([text for text, _ in tidied], pa.string()))
-    lines = joined('{"records":', texts, "}\n")
-    size = int(np.frombuffer(lines.buffers()[1], np.int32)[len(lines)])
-    at_once = pyarrow.json.ReadOptions(use_threads=False, block_size=size)
-    read = pyarrow.json.read_json(pa.BufferReader(lines.buffers()[2][:size]), at_once, _LINE)
-    return read["records"].combine_chunks(), whole
+    return pl.Series(texts).str.json_decode(_RECORDS).to_arrow().cast(pa.list_(RECORD)), whole
 
 
 def _tidied(text: str) -> tuple[str, bool]:

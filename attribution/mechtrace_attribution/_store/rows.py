@@ -39,12 +39,6 @@ def table_of(payload: bytes, store: Path | None = None) -> pa.Table:
     return pa.table({f.name: columns.get(f.name, pa.nulls(len(spans), f.type)) for f in SCHEMA}, SCHEMA)
 
 
-def rows_of(payload: bytes) -> Iterator[Row]:
-    """Each with its parent's id and the other columns that it fills."""
-    for row in table_of(payload).to_pylist():
-        yield {column: value for column, value in row.items() if value is not None or column == "parent_id"}
-
-
 def events_in(rest: bytes) -> list[dict[str, Any]]:
     return [
         {

@@ -8,7 +8,7 @@ import pytest
 import mechtrace_attribution as ma
 from mechtrace_attribution._ingest import file_changes, importer, zstd
 from mechtrace_attribution._ingest.job import Job
-from mechtrace_attribution._store.rows import rows_of
+from mechtrace_attribution._store.rows import table_of
 from tests.attribution.ingest.logs import MEMORY, Transcript
 from tests.attribution.ingest.other_logs import (
     EXAMPLES,
@@ -31,7 +31,11 @@ def spans_in(*paths, job=None):
     """What an import would store, without the cost of a store."""
     probes = [importer.probe_of(path)[0] for path in paths]
     batches = importer.format_of(probes[0]).read(probes, job or Job())
-    return [row for batch in batches for row in rows_of(batch.SerializeToString())]
+    rows = table_of(b"".join(batch.SerializeToString() for batch in batches)).to_pylist()
+    return [
+        {name: value for name, value in row.items() if value is not None or name == "parent_id"}
+        for row in rows
+    ]
 
 
 @pytest.fixture

@@ -166,6 +166,18 @@ def test_importing_a_log_again_brings_its_run_back(tmp_path):
     assert rows(store, "select * from spans order by span_id") == spans
 
 
+def test_a_pruned_run_or_span_says_so(story):
+    writer = story.write("host", OLD)
+    ma.prune(story.store, older_than=moment(story.now + 10**6))
+    opened = ma.open(story.store)
+    for ask in (
+        lambda: opened.run(writer),
+        lambda: opened.span(*opened.sql("select trace_id, span_id from writes").row(0)),
+    ):
+        with pytest.raises(ma.MechtraceError, match="was pruned"):
+            ask()
+
+
 def test_ages_and_bad_input(tmp_path):
     now = datetime.now(UTC)
     mt.init(store := tmp_path / "store", clock=lambda: story_ns(now - timedelta(days=20)))
