@@ -13,7 +13,7 @@ from mechtrace._otlp import put_attributes
 from tests.helpers import SECOND, deliver, inbox_batches, script
 
 STRESS = os.environ.get("MECHTRACE_STRESS") == "1"
-HISTORIES = 120
+HISTORIES = 1500 if STRESS else 120
 SKEW = 2 * SECOND
 OF_ORDER = ("stale_read", "lost_write", "stale_use")
 
@@ -120,6 +120,20 @@ def test_a_span_that_ends_before_it_starts_gives_no_false_finding(story, tmp_pat
             )
     deliver(tmp_path / "backwards", [on_host("h", *spans)])
     findings = ma.open(tmp_path / "backwards").audit().findings.select("scope", "kind").rows()
+    assert {row for row in findings if row[1] in OF_ORDER} == {("wrong", kind) for kind in OF_ORDER}
+
+
+def test_a_time_that_no_clock_shows_gives_no_false_finding(story, tmp_path):
+    for seed in range(HISTORIES // 4):
+        correct_history(story, f"right {seed}", random.Random(seed))
+    faulty_history(story, "wrong")
+    spans, rng = traced_spans(story.store), random.Random(0)
+    for span in spans:
+        if rng.random() < 0.1 and attribute(span, names.RUN_SCOPE) != "wrong":
+            for field in rng.choice((["start"], ["end"], ["start", "end"])):
+                setattr(span, f"{field}_time_unix_nano", rng.choice((0, 2**64 - 1)))
+    deliver(tmp_path / "extreme", [on_host("h", *spans)])
+    findings = ma.open(tmp_path / "extreme").audit().findings.select("scope", "kind").rows()
     assert {row for row in findings if row[1] in OF_ORDER} == {("wrong", kind) for kind in OF_ORDER}
 
 

@@ -14,7 +14,9 @@ import typer
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace import _mapping, _tool_definitions
+from mechtrace import _catalogues, _conventions, _mapping, _tool_definitions
+from mechtrace._integrations import _front_matter
+from mechtrace._integrations.hermes import prompt
 from mechtrace_attribution._otlp.receiver import Receiver, Refusal
 from mechtrace_attribution._triage import triaged
 from mechtrace_cli._options import moment
@@ -178,6 +180,17 @@ def test_damaged_triage_is_read_or_refused_by_name(released):
     fuzz_in_place(released / "triage.json", lambda: triaged(audit, released))
 
 
+@pytest.mark.parametrize("kind", ["experiments", "blame"])
+def test_a_damaged_result_is_read_or_refused_by_name(released, kind):
+    [path], store = released.glob(f"{kind}/*/result.json"), ma.open(released)
+    fuzz_in_place(path, store.verdicts if kind == "blame" else store.experiments)
+
+
+def test_a_damaged_catalogue_in_a_store_leaves_its_hash(released):
+    [path] = released.glob("catalogues/*")
+    fuzz_in_place(path, lambda: _catalogues.put_back(released, {_conventions.CATALOGUE: path.stem}))
+
+
 def parsed(value, rng):
     """A mutant as a JSON parser would give it."""
     try:
@@ -217,6 +230,31 @@ def test_a_mapping_takes_any_call():
 
     assert any(
         fuzz("calls", lambda rng: (parsed(arguments, rng), parsed(result, rng)), read, mutants=MUTANTS * 3)
+    )
+
+
+def test_any_text_is_a_hermes_prompt():
+    text = LOGS["Hermes Agent, SQLite"].value["system_prompt"]
+
+    def read(given):
+        prompt.with_memory(given, "memory", ["new"]), prompt.with_skills(given, {"s": ""})
+        prompt.skill_index(given), prompt.skills_named_only(given), prompt.invoked_skills(given)
+        return prompt.memory_entries(given, "memory")
+
+    assert ["x"] in fuzz("prompt", lambda rng: mutation.of_text(text, rng), read, mutants=MUTANTS * 10)
+
+
+def test_any_text_is_a_skill():
+    text = '---\nname: s\ndescription: "Files a claim"\nmetadata:\n  tags: [a]\n---\n# Body\n'
+
+    def read(given):
+        front, body = _front_matter.split(given)
+        assert front + body == given
+        _front_matter.with_description(front, "New")
+        return _front_matter.description(given)
+
+    assert "Files a claim" in fuzz(
+        "skill", lambda rng: mutation.of_text(text, rng), read, mutants=MUTANTS * 10
     )
 
 

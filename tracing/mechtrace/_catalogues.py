@@ -52,6 +52,6 @@ def put_back(store: Path, attributes: dict[str, Any]) -> dict[str, Any]:
         return attributes
     try:
         own = dict(json.loads((store / FOLDER / f"{digest}.json").read_bytes()))
-    except (OSError, ValueError):
+    except (OSError, ValueError, TypeError, RecursionError):
         return attributes
     return {name: value for name, value in attributes.items() if name != names.CATALOGUE} | own

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from mechtrace_attribution._compare import scores
-from mechtrace_attribution._compare.rows import Layout, conform, counted, listed, quoted
+from mechtrace_attribution._compare.rows import Layout, conform, listed, quoted
 from mechtrace_attribution._compare.table import Table, plain
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._wording import plural
 
 # A role's other names, which count when no column has its own name.
 _OTHER_NAMES = {
@@ -152,7 +153,7 @@ def _without_duplicates(table: Table, rows: pl.DataFrame, notes: list[str]) -> p
             "Remove one, or choose rows with --where",
         )
     if copies := len(rows) - len(distinct):
-        notes.append(f"{table.source}: left out {counted(copies, 'duplicate row')}.")
+        notes.append(f"{table.source}: left out {plural(copies, 'duplicate row')}.")
     return distinct
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from mechtrace_attribution._compare.inference import TOLERANCE
-from mechtrace_attribution._wording import plural, some
-
-counted = plural
+from mechtrace_attribution._wording import some
 
 # `score` is null where there is none. `error` says that the attempt reported one, with a score or without.
 ROWS = pl.Schema(

@@ -9,12 +9,17 @@ import time
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._files import NotJson, loads
+from mechtrace_attribution._results import Experiment, Verdict
 from mechtrace_attribution._store.fold import ensure_store
 
 EXPERIMENTS, BLAME = "experiments", "blame"
 RESULT = "result.json"
 FORMAT = 1
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def create(store: Path, kind: str, tag: str = "") -> Path:
@@ -40,12 +45,26 @@ def results(store: Path, kind: str) -> list[Path]:
 
 def load_result(path: Path) -> dict[str, Any]:
     try:
-        result = dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise MechtraceError(f"{path} is damaged ({error}). Restore it, or delete its folder") from None
-    if result.get("format") != FORMAT:
-        raise MechtraceError(f"{path} was saved by a newer mechtrace: upgrade it")
+        result = dict(loads(path.read_bytes()))
+        if result["format"] > FORMAT:
+            raise MechtraceError(f"{path} was saved by a newer mechtrace: upgrade it")
+        _check(path.parent, result)
+    except (OSError, NotJson, ValueError, TypeError, KeyError, OverflowError, *_POLARS_ERRORS) as error:
+        why = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        raise MechtraceError(f"{path} is damaged ({why}). Restore it, or delete its folder") from None
     return result
+
+
+def _check(folder: Path, result: dict[str, Any]) -> None:
+    """Raises if a reader of the result would."""
+    if folder.parent.name != BLAME:
+        Experiment._from_saved(folder, result)
+        return
+    Verdict._from_saved(folder, result)
+    texts = [text for text in (result["scope"], result["blamed_run"]) if text is not None]
+    for culprit in result["culprits"]:
+        texts += [culprit["channel"], culprit["source"], culprit["key"], *(culprit.get("hashes") or ())]
+    "".join(texts).encode()
 
 
 def holding(store: Path, run_id: str) -> Path | None:

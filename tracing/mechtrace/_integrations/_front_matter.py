@@ -22,7 +22,7 @@ def description(text: str) -> str | None:
         return None
     try:
         value = yaml.load(entry[0], yaml.BaseLoader)["description"]
-    except (yaml.YAMLError, RecursionError, TypeError):
+    except (yaml.YAMLError, RecursionError, TypeError, KeyError, ValueError, OverflowError):
         value = None
     return (value if isinstance(value, str) else entry[1]).strip() or None
 

@@ -8,6 +8,8 @@ CREATE MACRO _hash_key(hash) AS 'sha256:' || hash;
 -- Clocks of different hosts may disagree by the skew, and a store may take `settle` to show a write.
 CREATE MACRO _skew(host, other) AS if(host IS NOT DISTINCT FROM other, 0, getvariable('skew_ns'));
 CREATE MACRO _delay(host, other) AS _skew(host, other) + getvariable('settle_ns');
+-- A time that was left out, or that the store cut to 2^62.
+CREATE MACRO _is_no_time(ns) AS ns = 0 OR ns >= 4611686018427387904;
 
 CREATE TABLE _whole AS FROM _extent;
 
@@ -22,9 +24,10 @@ WITH events AS (
         split_part(s.kind, '_', 1) AS channel,
         coalesce(s.scope, if(s.scope_unsure, NULL, r.scope), 'default') AS scope,
         -- With no run to go by, it is in the default scope for sure only if no run has any other.
-        s.scope IS NOT NULL
+        -- With no time to go by, it has no place in its scope's history either.
+        NOT _is_no_time(s.start_ns) AND NOT _is_no_time(s.end_ns) AND (s.scope IS NOT NULL
             OR (s.run_id IS NOT NULL AND s.scope_unsure IS NULL)
-            OR NOT (SELECT has_scopes FROM _whole) AS scope_known,
+            OR NOT (SELECT has_scopes FROM _whole)) AS scope_known,
         r.scope AS run_scope,
         coalesce(s.source, '') AS source,
         s.key,
@@ -144,6 +147,8 @@ CREATE VIEW _lost_spans AS SELECT scope, start_ns, end_ns FROM _gaps, (SELECT sc
 -- Whether a write may be missing from a scope's history between two times.
 CREATE TABLE _lost_writes AS
 SELECT scope, start_ns, end_ns FROM _scope_runs WHERE lost_writes
+UNION ALL
+SELECT scope, 0, _never() FROM _events WHERE NOT is_read AND (_is_no_time(start_ns) OR _is_no_time(end_ns))
 UNION ALL
 SELECT scope, start_ns, end_ns FROM _events WHERE vague AND kind LIKE '%write'
 UNION ALL

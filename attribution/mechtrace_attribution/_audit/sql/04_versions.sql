@@ -21,6 +21,23 @@ changes AS (
 SELECT row_number() OVER (ORDER BY event, item, artifact) AS change, c.*, e.run_id, e.start_ns, e.end_ns, e.host
 FROM changes c JOIN _events e USING (event);
 
+-- Each change, filed under the moments within the skew of it. `effect` is the hash it stored, or 'gone'.
+CREATE MACRO _moment(ns) AS ns // greatest(getvariable('skew_ns'), 1);
+CREATE TABLE _near_changes AS
+SELECT artifact, if(op = 'write', hash, 'gone') AS effect, host, start_ns, end_ns,
+    unnest(list_distinct(range(_moment(start_ns) - 1, _moment(start_ns) + 2) || range(_moment(end_ns) - 1, _moment(end_ns) + 2))) AS moment
+FROM _changes;
+
+-- Whether a change that, by its own clock, came just before one event or just after a later one may have come between them.
+CREATE MACRO _filed_between(changes, at_ns, of_artifact, of_effect, from_host, from_ns, to_host, to_ns) AS EXISTS (
+    FROM query_table(changes) near
+    WHERE near.artifact = of_artifact AND near.effect = of_effect AND near.moment = _moment(at_ns)
+        AND near.end_ns + _skew(near.host, from_host) > from_ns AND near.start_ns <= to_ns + _skew(near.host, to_host)
+);
+CREATE MACRO _may_intervene(changes, of_artifact, of_effect, from_host, from_ns, to_host, to_ns) AS
+    _filed_between(changes, from_ns, of_artifact, of_effect, from_host, from_ns, to_host, to_ns)
+    OR _filed_between(changes, to_ns, of_artifact, of_effect, from_host, from_ns, to_host, to_ns);
+
 -- Listings of everything in a place, numbered in order. A delete that does not say what it removed
 -- counts as an empty one: after it nothing is known to be there, and nothing to be gone.
 CREATE TABLE _listings AS

@@ -110,6 +110,14 @@ SELECT DISTINCT t.artifact, t.term, v.since_ns
 FROM _version_terms t JOIN _versions v USING (version)
 WHERE t.asserted AND t.term IN (SELECT term FROM _old_values);
 
+CREATE VIEW _near_comebacks AS
+SELECT c.* REPLACE (t.term AS effect)
+FROM _near_changes c
+JOIN (
+    SELECT DISTINCT t.artifact, v.hash, t.term FROM _version_terms t JOIN _versions v USING (version)
+    WHERE t.asserted AND t.term IN (SELECT term FROM _old_values)
+) t ON t.artifact = c.artifact AND t.hash = c.effect;
+
 -- Other versions that hold an old value, and whether they are about its subject.
 CREATE TABLE _holders AS
 WITH

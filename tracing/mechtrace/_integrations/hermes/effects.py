@@ -173,4 +173,6 @@ def _body_after(action: str, operation: dict[str, Any], body: str | None) -> str
     old = string(operation.get("old_string"))
     if action != "patch" or body is None or not old or old not in body:
         return None
-    return body.replace(old, string(operation.get("new_string")), -1 if operation.get("replace_all") else 1)
+    new, times = string(operation.get("new_string")), body.count(old) if operation.get("replace_all") else 1
+    # Each `replace_all` may multiply the body.
+    return None if len(body) + times * (len(new) - len(old)) > 16_000_000 else body.replace(old, new, times)

@@ -77,7 +77,8 @@ def invoked_skills(message: str) -> list[str]:
 
 
 def _block(prompt: str, target: str) -> re.Match[str] | None:
-    return re.search(rf"═\n{re.escape(_HEADERS[target])} \[[^\]\n]*?([\d,]+)/([\d,]+) chars\]\n═+\n", prompt)
+    usage = r"\[[^\]\n]{0,100}?([\d,]{1,15})/([\d,]{1,15}) chars\]"
+    return re.search(rf"═\n{re.escape(_HEADERS[target])} {usage}\n═+\n", prompt)
 
 
 def _number(digits: str) -> int:

@@ -15,6 +15,7 @@ WITH lost AS (
         AND r.start_ns > v.since_ns + _delay(r.host, v.host)
         AND r.end_ns + _skew(r.host, v.end_host) < coalesce(v.ending_ns, _never())
         AND r.end_ns + _skew(r.host, v.host) < coalesce(v.lapsed_ns, _never())
+        AND NOT _may_intervene('_near_changes', r.artifact, 'gone', v.host, v.since_ns, r.host, r.end_ns)
         AND NOT _is_empty(v.hash)
         AND NOT _write_missing(v.scope, v.since_ns, r.end_ns)
 )

@@ -1,7 +1,7 @@
 -- A read that began after a version was replaced or deleted returned it.
 WITH
 late AS MATERIALIZED (
-    SELECT l.*, e.frozen, if(e.scope = l.scope, e.place, NULL) AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns
+    SELECT l.*, e.frozen, if(e.scope = l.scope, e.place, NULL) AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns, v.end_host
     FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
     WHERE v.ended_by IN ('replaced', 'deleted')
         AND v.end_sure AND l.scope_known
@@ -20,6 +20,7 @@ stale AS MATERIALIZED (
     ASOF LEFT JOIN _traced back ON back.artifact = l.artifact AND back.hash = l.hash AND back.begun_ns > l.end_ns
     WHERE (l.newest IS NULL OR l.newest = l.version OR l.newest_hash IS NOT NULL)
         AND coalesce(back.begun_ns > l.end_ns + _skew(l.host, back.host), true)
+        AND NOT _may_intervene('_near_changes', l.artifact, l.hash, l.end_host, l.ended_ns, l.host, l.end_ns)
         AND NOT _write_missing(l.scope, l.ended_ns, l.end_ns)
 ),
 -- Mended once a later read gives a current version, or the same request to its scope no longer gives this one.

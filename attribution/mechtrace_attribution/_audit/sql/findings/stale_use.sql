@@ -14,7 +14,7 @@ outdated AS (
     WHERE o.run_id IS DISTINCT FROM s.run_id
 ),
 carried AS MATERIALIZED (
-    SELECT x.act, x.run_id, x.at_ns, x.change, x."update", max(x.grade) AS grade, list(x.word ORDER BY x.word) AS words
+    SELECT x.act, x.run_id, x.at_ns, x.change, x."update", max(x.grade) AS grade, arg_max(x.term, (x.grade, x.term)) AS term, list(x.word ORDER BY x.word) AS words
     FROM outdated x ASOF LEFT JOIN _comebacks b ON b.artifact = x.new_artifact AND b.term = x.term AND b.since_ns <= x.at_ns
     WHERE coalesce(b.since_ns < x.update_ns, true)
     GROUP BY ALL
@@ -94,6 +94,8 @@ stale AS MATERIALIZED (
         AND (c.grade = 2 OR r.rank <= 3 OR x.identifier_named IS NOT FALSE)
         AND (NOT u.is_conflict OR r.rank = 1)
         AND (r.rank IS NOT NULL OR names_subject OR (c.grade = 2 AND c.change NOT IN (FROM shared)))
+        AND NOT _is_no_time(c.at_ns)
+        AND NOT _may_intervene('_near_comebacks', u.new_artifact, c.term, u.host, u.at_ns, a.host, c.at_ns)
         AND NOT _write_missing(u.scope, u.at_ns, c.at_ns)
 ),
 -- Mended once a later act carries the new value and not the old.
