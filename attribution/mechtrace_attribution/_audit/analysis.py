@@ -28,6 +28,8 @@ _STEPS: dict[Depth, tuple[str, ...]] = {
     "lineage": (*LINEAGE_STEPS, "06_lineage_views"),
     True: (*SCOPE_STEPS, "06_lineage_views", *ACROSS_STEPS, "across/5_evidence"),
 }
+# Below this, planning queries and waking threads take longer than the work.
+_TINY_SPANS = 5000
 # A user's query that has none of these words needs only spans and runs, which is far quicker.
 _BEYOND_RUNS = re.compile(
     r"(?i)reads|writes|versions|findings|evidence|uses|costs|pathways|catalogues|show|tables|views|columns|\b_"
@@ -39,7 +41,9 @@ class Analysis(Database):
         self, segments: list[Path], rules: Rules, blames: Sequence[Path] = (), tools: ToolMap | None = None
     ) -> None:
         store = segments[0].parent.parent if segments else None
-        super().__init__(rules, Manifest.load(store).lost_times() if store else (), store)
+        manifest = Manifest.load(store) if store else Manifest()
+        self._is_tiny = sum(manifest.segments.values()) < _TINY_SPANS
+        super().__init__(rules, manifest.lost_times(), store, **{"threads": 1} if self._is_tiny else {})
         self._tools = tools or ToolMap()
         self.add_segments("_stored", segments)
         self.add_verdicts(blames)
@@ -68,7 +72,7 @@ class Analysis(Database):
             raise StepError(str(error)) from None
 
     def _prepare(self, audit: Depth) -> None:
-        self.interpret(self._tools)
+        self.interpret(self._tools, at_once=self._is_tiny)
         self.run(*_STEPS[audit])
 
 

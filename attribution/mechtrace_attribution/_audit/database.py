@@ -119,8 +119,11 @@ class Database:
         self.add("_causes", pa.Table.from_pylist([cause._asdict() for cause in CAUSES]))
         self.add("_culprits", _culprits(blames))
 
-    def interpret(self, tools: ToolMap) -> None:
-        """Makes `_spans` of `_stored`. With no third-party span and no mapping, it pays for neither."""
+    def interpret(self, tools: ToolMap, *, at_once: bool = False) -> None:
+        """Makes `_spans` of `_stored`. With no third-party span and no mapping, it pays for neither.
+
+        `at_once` holds third-party spans in memory, instead of working out their text in each query.
+        """
         if "01_spans" in self._done:
             return
         if tools.rules or self.db.sql("SELECT 1 FROM _stored WHERE kind IS NULL LIMIT 1").fetchall():
@@ -130,9 +133,14 @@ class Database:
                 found = self.db.sql(read_sql("third_party/calls"), params=mapped.parameters(tools))
                 calls = found.to_arrow_reader(2048)
             self.add("_mapped", mapped.operations(tools, calls))
-            self.run("third_party/runs", "01_spans")
+            self.run("third_party/runs")
+            if at_once:
+                self.db.execute(
+                    "CREATE TABLE _held AS FROM _known; CREATE OR REPLACE VIEW _known AS FROM _held"
+                )
         else:
-            self.run("third_party/none", "01_spans")
+            self.run("third_party/none")
+        self.run("01_spans")
 
     def run(self, *steps: str) -> None:
         """Those that have not run yet."""
