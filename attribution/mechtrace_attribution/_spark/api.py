@@ -67,7 +67,8 @@ def _audited(source: sources.Source, root: str, rules: Rules, master: str | None
 
     with cluster.context(master) as spark:
         size = min(dealing.GROUP_SPANS, spans // (2 * spark.defaultParallelism) + 1)
-        places, extent = dealing.deal_all(database(), source.segments, mapping_of(source.folder), root, size)
+        dealer = dealing.Dealer(root, size, sources.filesystem_of(root))
+        places, extent = dealer.deal_all(database(), source.segments, mapping_of(source.folder))
         cluster.run_all(spark, job.jobs(root, places, rules, gaps, extent))
     tables = database()
     gather.gather(tables, root, places.with_columns(live=True), reruns.results(source.folder, reruns.BLAME))

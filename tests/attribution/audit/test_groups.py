@@ -97,10 +97,10 @@ def test_merged_segments_change_nothing_and_small_parts_do_not_pile_up(story, au
     for number in range(3):
         story.idle(1, user=f"late-{number}")
         assert ma.open(story.store).audit().runs == 10 + number
-    assert len(list((story.store / "derived").glob("part=*"))) <= 3
+    assert len(list((story.store / "derived").glob("part-*"))) <= 3
 
 
-@pytest.mark.parametrize("pattern", ["index.parquet", "part=*/suspected.parquet", "part=*/shelf=*/*"])
+@pytest.mark.parametrize("pattern", ["index.parquet", "part-*/suspected.parquet", "part-*/shelf-*/*"])
 def test_a_damaged_cache_is_made_again(story, pattern):
     story.write("desk", "My desk is by the window.")
     story.idle(2)

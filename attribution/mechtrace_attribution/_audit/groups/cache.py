@@ -66,6 +66,7 @@ class _Cache:
     def __init__(self, store: Path, manifest: Manifest, root: Path, rules: Rules, tools: ToolMap) -> None:
         self._store, self._root, self._rules, self._tools = store, root, rules, tools
         self._segments, self._spans = manifest.paths(store), sum(manifest.segments.values())
+        self._dealer = dealing.Dealer(str(root), dealing.GROUP_SPANS)
         self._gaps = manifest.lost_times()
         inputs = (job.code_digest(), rules, tools, self._gaps, manifest.forgotten, manifest.pruned)
         self._key = hashlib.sha256(repr(inputs).encode()).hexdigest()
@@ -92,8 +93,7 @@ class _Cache:
         Index.drop(self._root)
         empty = Index(self._key)
         self._sweep(empty)
-        root, size = str(self._root), dealing.GROUP_SPANS
-        places, extent = dealing.deal_all(self._database(), self._segments, self._tools, root, size)
+        places, extent = self._dealer.deal_all(self._database(), self._segments, self._tools)
         return self._commit(empty.places, places, extent)
 
     def _updated(self, index: Index) -> Index | None:
@@ -102,11 +102,10 @@ class _Cache:
         self._sweep(index)
         tables = self._database()
         with tables.db:
-            changes = Changes(tables, str(self._root), index)
+            changes = Changes(tables, self._dealer, index)
             if (extent := changes.find(self._segments, self._spans, self._tools)) is None:
                 return None
-            first_part = index.places.select(pl.col("part").max() + 1).item()
-            dirty, places = changes.deal(extent, first_part, dealing.GROUP_SPANS)
+            dirty, places = changes.deal(extent)
         live = pl.col("live") & ~pl.col("home").is_in(dirty.implode())
         kept = index.places.with_columns(live).filter(pl.col("live").any().over("part"))
         return self._commit(kept, places, extent)
@@ -126,7 +125,7 @@ class _Cache:
 
     def _sweep(self, index: Index) -> None:
         wanted = {Path(job.folder(str(self._root), part)) for part in index.places["part"].unique()}
-        for path in set(self._root.glob("part=*")) - wanted:
+        for path in set(self._root.glob("part-*")) - wanted:
             shutil.rmtree(path)
 
 

@@ -16,19 +16,10 @@ HANDED_OVER = {
     **dict.fromkeys(("_runs", "_offers", "_run_offers", "_tool_calls", "_skill_texts"), "scope"),
     **dict.fromkeys(("_suspected", "_suspects", "_last_asked", "_authored", "_retrieved"), "home"),
     **dict.fromkeys(("_stray_writes", "_stray_reads", "_run_facts", "_intervened", "_reused"), "home"),
-    **dict.fromkeys(("_tally", "_expiries"), "home"),
+    **dict.fromkeys(("_tally", "_expiries", "_marks"), "home"),
     **dict.fromkeys(("_definitions", "_marked")),
 }
-PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
-
-# A run that touched several scopes is on the shelf of each.
-_SPANS = """
-CREATE TABLE _spans AS
-SELECT * EXCLUDE (home, shared, identity, digest, conversation)
-FROM (FROM _shelves WHERE NOT shared UNION ALL SELECT DISTINCT ON (identity) * FROM _shelves WHERE shared);
-CREATE VIEW _known AS FROM _spans;
-CREATE VIEW _extent AS FROM _given_extent;
-"""
+_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
 
 
 @dataclass(frozen=True)
@@ -59,15 +50,14 @@ class Job:
         with tables.db as db:
             if filesystem is not None:
                 db.register_filesystem(filesystem)
-            tables.add_files("_shelves", [shelves(self.root, self.part)])
-            tables.add("_given_extent", pl.DataFrame([self.extent]))
+            tables.add_files("_shelves", [f"{literal(self.folder)}/shelf-*/*.parquet"])
+            tables.add("_extent", pl.DataFrame([self.extent]))
             tables.add("_owned", pl.DataFrame({"home": self.scopes}, {"home": pl.String}))
-            db.execute(_SPANS)
-            tables.run(*SCOPE_STEPS)
+            tables.run("groups/marks", "groups/load", *SCOPE_STEPS)
             for table, home in HANDED_OVER.items():
                 owned = f"{home} IN (FROM _owned)" if home else "true"
                 rows = f"SELECT *, {self.part} AS part FROM {table} WHERE {owned}"
-                db.execute(f"COPY ({rows}) TO ? ({PARQUET})", [result(self.root, self.part, table)])
+                db.execute(f"COPY ({rows}) TO ? ({_PARQUET})", [result(self.root, self.part, table)])
 
 
 def jobs(root: str, places: pl.DataFrame, rules: Rules, gaps: Gaps, extent: Extent) -> list[Job]:
@@ -77,16 +67,15 @@ def jobs(root: str, places: pl.DataFrame, rules: Rules, gaps: Gaps, extent: Exte
 
 
 def folder(root: str, part: int) -> str:
-    return f"{root}/part={part}"
+    return f"{root}/part-{part}"
 
 
 def result(root: str, part: int, table: str) -> str:
     return f"{folder(root, part)}/{table[1:]}.parquet"
 
 
-def shelves(root: str, part: int, shelf: int | str = "*") -> str:
-    """A pattern."""
-    return f"{literal(folder(root, part))}/shelf={shelf}/*.parquet"
+def shelf_folder(root: str, part: int, shelf: int) -> str:
+    return f"{folder(root, part)}/shelf-{shelf}"
 
 
 @functools.cache
