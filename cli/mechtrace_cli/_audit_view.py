@@ -38,7 +38,7 @@ def print_audit(
     if as_json:
         print_json(as_dict(audit))
         return
-    if not audit.spans:
+    if not (audit.spans or audit.pruned_writes):
         say("Nothing matches that scope or time." if sliced else "The store is empty.")
         return
     is_settled = pl.col("active") & pl.col("triage").is_in(SETTLED)
@@ -76,7 +76,7 @@ def _print_summary(audit: Audit, faults: pl.DataFrame) -> None:
     found = ", ".join(plural(active.count(s), s) for s in ("error", "warning") if s in active)
     size = ", ".join(plural(getattr(audit, f"{noun}s"), noun) for noun in ("run", "span", "write", "read"))
     say((found or "No active findings", "bold"), f" in {size}")
-    if not audit.writes:
+    if not (audit.writes or audit.pruned_writes):
         say("No memory or skill write was traced, so most rules had nothing to check.")
 
 

@@ -1,10 +1,12 @@
 import json
 import socket
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 import mechtrace as mt
+import mechtrace_attribution as ma
 from tests.attribution.ingest.logs import Transcript
 from tests.helpers import cli, cli_json
 
@@ -120,3 +122,12 @@ def test_scores_by_group(demo_store):
     } == {*"123", None}
     assert "sam-lee" in cli("scores", "--by", "scope", "--store", demo_store).stdout
     assert "label:NAME" in cli("scores", "--by", "colour", "--store", demo_store, status=2).stderr
+
+
+def test_a_pruned_store_is_not_called_empty_or_unwritten(story):
+    story.write("host", "db-17")
+    ma.prune(story.store, older_than=datetime.fromtimestamp(story.now / 10**9 + 1, UTC))
+    said = cli("audit", "--store", story.store).stdout
+    assert "1 write is left from pruned runs" in said
+    assert "empty" not in said
+    assert "was traced" not in said

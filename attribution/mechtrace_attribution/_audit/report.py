@@ -13,7 +13,7 @@ from mechtrace_attribution._audit.scores import IN_SLICE
 
 _COUNTS = (
     *("spans", "spans_outside_runs", "reads", "writes"),
-    *("unobservable_reads", "unscoped_events", "versions_without_text"),
+    *("unobservable_reads", "unscoped_events", "versions_without_text", "pruned_writes"),
 )
 _COSTS = ("memory_tokens", "unused_tokens", "unused_share", "input_tokens")
 _TOTALS = f"""
@@ -86,6 +86,8 @@ class Audit:
     incomplete_runs: int
     unfinished_runs: int
     spans_outside_runs: int
+    # Writes of pruned runs, which are kept for lineage and are not among `writes`.
+    pruned_writes: int = 0
 
     def groups(self) -> list[pl.DataFrame]:
         """The findings by kind and cause across scopes, worst first. Mended ones form their own groups."""
@@ -138,6 +140,7 @@ class Audit:
             (self.incomplete_runs, "run", "missing spans, so no finding rests on what is absent there"),
             (self.unfinished_runs, "run", "unfinished: still going, killed, or only partly imported"),
             (self.spans_outside_runs, "span", "outside any run"),
+            (self.pruned_writes, "write", "left from pruned runs, so read_rate may err high"),
         )
         if self.unavailable:
             kinds = ", ".join(self.unavailable)

@@ -37,7 +37,10 @@ def render(store: Snapshot, query: Query) -> View:
     audit = board.audit
     if not audit.spans:
         ways = [part for name, text in _WAYS_IN.items() for part in (html.H2(name), html.Pre(text))]
-        opening = [html.H1("This store is empty"), notice("Spans show here as they arrive.")]
+        opening = [
+            html.H1("Every run was pruned" if audit.pruned_writes else "This store is empty"),
+            notice("Spans show here as they arrive."),
+        ]
         return html.Div([*opening, *ways], className="column start")
     if "group" in query:
         kind, cause, mended, *_ = [*query["group"].split("."), "", ""]
@@ -46,7 +49,8 @@ def render(store: Snapshot, query: Query) -> View:
         )
     urgent = [_card(group) for group in board.groups if group.findings["severity"][0] != "hint"]
     hints = [_card(group) for group in board.groups if group.findings["severity"][0] == "hint"]
-    nothing = "No open findings." if audit.writes else "No memory or skill write was traced: little to check."
+    has_writes = audit.writes or audit.pruned_writes
+    nothing = "No open findings." if has_writes else "No memory or skill write was traced: little to check."
     size = ", ".join(plural(getattr(audit, f"{noun}s"), noun) for noun in ("run", "span", "write", "read"))
     hinted = html.Summary(f"Hints: {audit.hint_rate() or plural(len(hints), 'group')}")
     return html.Div(

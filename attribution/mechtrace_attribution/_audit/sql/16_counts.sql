@@ -53,6 +53,8 @@ SELECT scope AS home, end_ns AS ns, is_read::INT AS reads, (NOT is_read)::INT AS
     (is_read AND items IS NULL AND NOT failed)::INT AS unobservable_reads, (NOT scope_known)::INT AS unscoped_events
 FROM _events WHERE NOT pruned
 UNION ALL BY NAME
+SELECT scope AS home, end_ns AS ns, 1 AS pruned_writes FROM _events WHERE pruned AND NOT is_read
+UNION ALL BY NAME
 SELECT scope AS home, end_ns AS ns, sum(tokens)::BIGINT AS memory_tokens,
     sum(tokens * ever_used::INT)::BIGINT AS used_tokens, sum(tokens * (NOT ever_used)::INT)::BIGINT AS unused_tokens
 FROM _spending WHERE in_prompts > 0 GROUP BY ALL
