@@ -84,6 +84,11 @@ def _work_folder(shared: str) -> Iterator[str]:
     try:
         if files is None:
             Path(root).mkdir(parents=True)
+    except OSError as error:
+        raise MechtraceError(
+            f"cannot write to {parent} ({error.strerror}): give --shared another folder"
+        ) from None
+    try:
         yield root
     finally:
         if files is None:

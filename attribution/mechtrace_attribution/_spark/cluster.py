@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,7 +26,10 @@ def context(master: str | None) -> Iterator[Any]:
         if running:
             yield running
             return
+        if not shutil.which("java", path=f"{home}/bin" if (home := os.environ.get("JAVA_HOME")) else None):
+            raise MechtraceError("Spark needs Java 17 or later, on PATH or in JAVA_HOME")
         settings = SparkConf().setAppName("mechtrace audit").set("spark.log.level", "ERROR")
+        settings.set("spark.ui.showConsoleProgress", str(sys.stderr.isatty()))
         if master:
             settings.setMaster(master)
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -61,4 +66,4 @@ def _reason(error: Exception) -> str:
     """Of a Java or Python traceback, the line that says what went wrong."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
     said = [line for line in lines if "Error" in line or "Exception" in line]
-    return (said or lines or [type(error).__name__])[-1][:500]
+    return re.sub(r"^[: ]*(?:[\w.]+(?:Error|Exception): )?", "", (said or lines or [repr(error)])[-1])[:500]

@@ -64,7 +64,7 @@ def _fetched(url: str, folder: Path) -> Source:
     """Nothing at a URL can be locked, so it is only read, and its inbox is not folded."""
     files = filesystem_of(url)
     if not files.exists(f"{url}/{FORMAT_FILE}"):
-        raise MechtraceError(f"there is no store at {url}, or no leave to read it")
+        raise MechtraceError(f"there is no store at {url}, or no permission to read it")
     for pattern in _SMALL_FILES:
         for found in files.glob(f"{url}/{pattern}"):
             path = folder.joinpath(*found.split("/")[-1 - pattern.count("/") :])

@@ -4,13 +4,16 @@ import os
 import random
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 
+import mechtrace as mt
 import mechtrace_attribution as ma
+from mechtrace._otlp import put_attributes
 from mechtrace_attribution._audit import report, scores
 from mechtrace_attribution._audit.groups import cache, dealing, job
 from tests.attribution.audit.tangle import results, tangle
-from tests.helpers import SECOND, deliver
+from tests.helpers import SECOND, Story, deliver, inbox_batches, span_in
 
 SEEDS = range(8 if os.environ.get("MECHTRACE_STRESS") else 1)
 
@@ -50,7 +53,7 @@ def test_groups_give_the_findings_scores_and_totals_of_the_whole(tmp_path, audit
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_spans_that_arrive_late_and_twice_give_the_same_audit(tmp_path, monkeypatch, seed):
-    store, chance = tmp_path / "store", random.Random(seed)
+    store, chance = tmp_path / "scope=acme" / "[store]", random.Random(seed)
     batches = tangle(tmp_path / "traced", seed + 100)
     late = [batches.pop(chance.randrange(len(batches))) for _ in range(12)]
     deliver(store, batches[:-40])
@@ -108,6 +111,36 @@ def test_a_damaged_cache_is_made_again(story, pattern):
     next((story.store / "derived").glob(pattern)).write_bytes(b"PAR1")
     story.idle(1)
     assert [finding["kind"] for finding in story.findings()] == ["never_read"]
+
+
+def test_a_run_that_touches_many_scopes_is_not_copied_for_each(story):
+    with mt.run("nightly", scope="jobs"):
+        for number in range(100):
+            with mt.memory_write(key="summary", content=f"Summary {number}", scope=f"user-{number}"):
+                pass
+    assert ma.open(story.store).audit().writes == 100
+    assert len(pl.read_parquet(story.store / "derived/part-*/shelf-*/*")) <= 3 * 101
+    story.read("summary", None, user="user-7")
+    assert [(finding["kind"], finding["scope"]) for finding in story.findings()] == [("lost_write", "user-7")]
+
+
+def test_a_late_span_can_leave_a_store_with_no_scope(tmp_path):
+    """Reads outside runs are judged only while no run has a scope."""
+    story, store = Story(tmp_path / "traced"), tmp_path / "store"
+    story.write("host", "db-17", user=None)
+    story.write("host", "db-42", user=None)
+    with mt.memory_read(key="host") as read:
+        read.returned("db-17")
+    story.idle(1, user=None)
+    *earlier, parent = inbox_batches(story.store)
+    child = type(parent).FromString(parent.SerializeToString())
+    span = span_in(child)
+    span.parent_span_id, span.span_id = span.span_id, b"a child."
+    span.ClearField("attributes")
+    put_attributes(span.attributes, {"gen_ai.operation.name": "invoke_agent", "user.id": "ann"})
+    for arriving, kinds in (([*earlier, child], []), ([parent], ["stale_read"])):
+        deliver(store, arriving)
+        assert ma.open(store).audit().findings["kind"].to_list() == kinds
 
 
 def test_other_rules_are_not_answered_from_the_cache(story):

@@ -80,21 +80,20 @@ class _Cache:
 
         index = Index.load(self._root, self._key)
         # It is only a cache: whatever is wrong with its files, they can be made again.
-        with contextlib.suppress(*FAILURES):
+        with contextlib.suppress(*FAILURES, OSError):
             if index.spans and (updated := self._updated(index)):
                 return ask(updated)
         try:
             return ask(self._rebuilt())
         except (*FAILURES, OSError) as error:
-            shutil.rmtree(self._root, ignore_errors=True)  # on a full disk, the writers need the room
+            with contextlib.suppress(OSError):
+                self._clear()  # on a full disk, the writers need the room
             raise StepError(f"the audit stopped: {error}") from error
 
     def _rebuilt(self) -> Index:
-        Index.drop(self._root)
-        empty = Index(self._key)
-        self._sweep(empty)
+        self._clear()
         places, extent = self._dealer.deal_all(self._database(), self._segments, self._tools)
-        return self._commit(empty.places, places, extent)
+        return self._commit(Index(self._key).places, places, extent)
 
     def _updated(self, index: Index) -> Index | None:
         if index.segments == [path.name for path in self._segments]:
@@ -122,6 +121,10 @@ class _Cache:
 
     def _database(self) -> Database:
         return Database(self._rules, self._gaps, self._store, memory_limit=_MEMORY)
+
+    def _clear(self) -> None:
+        Index.drop(self._root)
+        self._sweep(Index(self._key))
 
     def _sweep(self, index: Index) -> None:
         wanted = {Path(job.folder(str(self._root), part)) for part in index.places["part"].unique()}

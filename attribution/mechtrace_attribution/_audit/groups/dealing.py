@@ -22,6 +22,13 @@ _SHELVES_IN_GROUP = 3
 # Each batch adds a file to each shelf. DuckDB's own partitioned write would sort all the spans on disk.
 _BATCH_BYTES = 256 * 2**20
 _PARQUET = {"compression": "zstd", "compression_level": 1, "use_dictionary": False, "write_statistics": False}
+_TARGETS = """
+CREATE TABLE _targets AS SELECT DISTINCT unit, shared, part, shelf FROM {homes} JOIN _places USING (home)
+"""
+_PLACED = """
+SELECT s.*, t.* EXCLUDE (unit) FROM {spans} s
+JOIN _targets t ON t.unit = _unit(s.run_id, s.trace_id, s.span_id)
+"""
 
 PLACES = pl.Schema({"home": pl.String(), "spans": pl.Int64(), "part": pl.Int32(), "shelf": pl.Int32()})
 
@@ -39,19 +46,20 @@ class Dealer:
         with tables.db as db:
             tables.add_segments("_stored", segments)
             tables.interpret(tools)
-            tables.run("groups/copies")
-            db.execute("CREATE VIEW _moving AS FROM _copies")
-            tables.run("groups/homes")
-            sizes = tables.query("SELECT home, sum(spans)::BIGINT AS spans FROM _homes GROUP BY home")
-            return self.deal(tables, "_routed", sizes, 0), Extent(*tables.query("FROM _extent").row(0))
+            tables.run("groups/macros", "groups/copies")
+            db.execute("CREATE TABLE _homes AS FROM _homes_of('_copies')")
+            extent = Extent(*tables.query("FROM _extent_of('_homes')").row(0))
+            return self.deal(tables, "_copies", "_homes", 0), extent
 
-    def deal(self, tables: Database, spans: str, sizes: pl.DataFrame, first_part: int) -> pl.DataFrame:
-        """Writes the view `spans` by its `home`. `sizes` has each home's number of spans. Returns PLACES."""
+    def deal(self, tables: Database, spans: str, homes: str, first_part: int) -> pl.DataFrame:
+        """Writes each unit of the view `spans` to each shelf with one of its `homes`. Returns PLACES."""
+        sizes = tables.query(f"SELECT home, sum(weight)::BIGINT AS spans FROM {homes} GROUP BY home")
         places = pl.DataFrame(self._packed(sizes, first_part), PLACES, orient="row")
         tables.add("_places", places)
+        tables.db.execute(_TARGETS.format(homes=homes))
         # Left to its estimates, the planner may hold the spans in memory rather than their homes.
         tables.db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
-        placed = tables.db.sql(f"SELECT s.*, p.part, p.shelf FROM {spans} s JOIN _places p USING (home)")
+        placed = tables.db.sql(_PLACED.format(spans=spans))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for number, batch in enumerate(_batches(placed.to_arrow_reader(2048))):
                 self._shelve(batch, f"{number}.parquet", pool)

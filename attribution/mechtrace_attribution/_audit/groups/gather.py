@@ -17,7 +17,7 @@ def open_results(tables: Database, root: str, places: pl.DataFrame, names: Itera
         home = job.HANDED_OVER[table]
         tables.add_files(f"_all{table}", (literal(job.result(root, part, table)) for part in parts))
         live = f"ANTI JOIN _moved m ON m.part = t.part AND m.home = t.{home}" if home else ""
-        tables.db.execute(f"CREATE VIEW {table} AS SELECT t.* EXCLUDE (part) FROM _all{table} t {live}")
+        tables.db.execute(f"CREATE VIEW {table} AS SELECT t.* FROM _all{table} t {live}")
 
 
 def gather(tables: Database, root: str, places: pl.DataFrame, blames: Sequence[Path]) -> None:

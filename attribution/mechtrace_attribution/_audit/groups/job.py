@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
+import mechtrace
 from mechtrace_attribution._audit.database import SCOPE_STEPS, Database, Gaps, Rules, literal
 
 # Table: its column that names the scope which answers for a row. One with none may repeat rows.
@@ -16,8 +17,8 @@ HANDED_OVER = {
     **dict.fromkeys(("_runs", "_offers", "_run_offers", "_tool_calls", "_skill_texts"), "scope"),
     **dict.fromkeys(("_suspected", "_suspects", "_last_asked", "_authored", "_retrieved"), "home"),
     **dict.fromkeys(("_stray_writes", "_stray_reads", "_run_facts", "_intervened", "_reused"), "home"),
-    **dict.fromkeys(("_tally", "_expiries", "_marks"), "home"),
-    **dict.fromkeys(("_definitions", "_marked")),
+    **dict.fromkeys(("_tally", "_expiries", "_homes"), "home"),
+    **dict.fromkeys(("_definitions", "_marked", "_marks")),
 }
 _PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
 
@@ -53,7 +54,7 @@ class Job:
             tables.add_files("_shelves", [f"{literal(self.folder)}/shelf-*/*.parquet"])
             tables.add("_extent", pl.DataFrame([self.extent]))
             tables.add("_owned", pl.DataFrame({"home": self.scopes}, {"home": pl.String}))
-            tables.run("groups/marks", "groups/load", *SCOPE_STEPS)
+            tables.run("groups/macros", "groups/load", *SCOPE_STEPS)
             for table, home in HANDED_OVER.items():
                 owned = f"{home} IN (FROM _owned)" if home else "true"
                 rows = f"SELECT *, {self.part} AS part FROM {table} WHERE {owned}"
@@ -81,5 +82,6 @@ def shelf_folder(root: str, part: int, shelf: int) -> str:
 @functools.cache
 def code_digest() -> str:
     """Results from other rules, or with another DuckDB's hashes, are of no use."""
-    files = sorted(path for path in Path(__file__).parent.parent.rglob("*") if path.suffix in (".py", ".sql"))
+    audit, tracer = Path(__file__).parent.parent, Path(mechtrace.__file__).parent
+    files = sorted(audit.rglob("*.py")) + sorted(audit.rglob("*.sql")) + sorted(tracer.glob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() + duckdb.__version__

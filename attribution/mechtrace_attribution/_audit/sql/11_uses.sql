@@ -20,11 +20,11 @@ supplied AS MATERIALIZED (
 ),
 -- A very long run is cut into stretches, and a version is looked for in the one it was read in and the next.
 stretches AS MATERIALIZED (
-    SELECT hash(a.run_id) AS run, r.scope, a.act, a.at_ns, (row_number() OVER (PARTITION BY a.run_id, r.scope ORDER BY a.act) - 1) // r.reach AS stretch
-    FROM _acts a JOIN (
-        SELECT run_id, scope, greatest(100, 1000000 // count(*)) AS reach FROM _recalls GROUP BY ALL
-        HAVING count(*) > 100
+    SELECT hash(p.run_id) AS run, r.scope, p.passage, p.at_ns, (rank() OVER (PARTITION BY p.run_id, r.scope ORDER BY p.at_ns) - 1) // r.reach AS stretch
+    FROM _passages p JOIN (
+        SELECT run_id, scope, greatest(100, 1000000 // count(*)) AS reach FROM _recalls GROUP BY ALL HAVING count(*) > 100
     ) r USING (run_id)
+    WHERE p.role IN ('act', 'prompt')
 ),
 recalls AS (
     SELECT r.run_id, r.run, r.version, r.end_ns, r.scope, s.stretch
@@ -44,19 +44,22 @@ sizes AS MATERIALIZED (
     LEFT JOIN (SELECT run_id, version, count(*) AS terms, count(*) FILTER (grade > 0) AS particular FROM again WHERE was_asked GROUP BY ALL) a
         USING (run_id, version)
 ),
-said AS MATERIALIZED (SELECT run, code, passage AS act, at_ns FROM _echoes WHERE role = 'act'),
-pairs AS (
-    SELECT t.* EXCLUDE (stretch), a.act, a.at_ns
-    FROM (FROM again WHERE stretch IS NULL AND (run, scope) NOT IN (SELECT (run, scope) FROM stretches)) t JOIN said a USING (run, code)
-    UNION ALL
-    SELECT t.* EXCLUDE (stretch), a.act, a.at_ns
-    FROM (SELECT * REPLACE (unnest([stretch, stretch + 1]) AS stretch) FROM again WHERE stretch IS NOT NULL) t
-    JOIN (SELECT said.*, s.scope, s.stretch FROM said JOIN stretches s USING (act)) a USING (run, code, scope, stretch)
+said AS MATERIALIZED (FROM _echoes WHERE role = 'act' OR role = 'prompt'),
+pairs AS MATERIALIZED (
+    SELECT * FROM (
+        SELECT t.* EXCLUDE (stretch), a.passage, a.at_ns, a.role
+        FROM (FROM again ANTI JOIN stretches USING (run, scope)) t JOIN said a USING (run, code)
+        UNION ALL
+        SELECT t.* EXCLUDE (stretch), a.passage, a.at_ns, a.role
+        FROM (SELECT * REPLACE (unnest([stretch, stretch + 1]) AS stretch) FROM again WHERE stretch IS NOT NULL) t
+        JOIN (SELECT said.*, s.scope, s.stretch FROM said JOIN stretches s USING (passage)) a USING (run, code, scope, stretch)
+    )
+    WHERE NOT was_asked AND at_ns >= end_ns
 ),
 matches AS (
-    SELECT run_id, version, act, count(*) AS matched, max(grade) AS grade, list({rank: -grade, word: word}) AS words
+    SELECT run_id, version, passage AS act, count(*) AS matched, max(grade) AS grade, list({rank: -grade, word: word}) AS words
     FROM pairs
-    WHERE NOT was_asked AND at_ns >= end_ns AND coalesce(supplied_ns > at_ns, true)
+    WHERE role = 'act' AND coalesce(supplied_ns > at_ns, true)
     GROUP BY ALL
     UNION ALL
     -- A skill is followed by calling a tool that it names. A name that is an ordinary word proves nothing.
@@ -74,10 +77,9 @@ best AS (
 reworded AS (
     SELECT run_id, version, count(*) FILTER (matched >= 0.8 * terms OR if(particular > 0, named >= 0.5 * particular, matched >= 0.5 * terms)) AS prompts
     FROM (
-        SELECT t.run_id, t.version, p.passage, count(*) AS matched, count(*) FILTER (t.grade > 0) AS named
-        FROM (FROM again SEMI JOIN (FROM _quoted_in WHERE prompts = 0) USING (run_id, version) WHERE NOT was_asked) t
-        JOIN (FROM _echoes WHERE role = 'prompt') p USING (run, code)
-        WHERE p.at_ns >= t.end_ns
+        SELECT run_id, version, passage, count(*) AS matched, count(*) FILTER (grade > 0) AS named
+        FROM pairs SEMI JOIN (FROM _quoted_in WHERE prompts = 0) USING (run_id, version)
+        WHERE role = 'prompt'
         GROUP BY ALL
     ) JOIN sizes USING (run_id, version)
     GROUP BY ALL
@@ -87,7 +89,7 @@ SELECT
     r.*,
     if(q.prompts > 0, q.prompts, coalesce(w.prompts, 0)) AS in_prompts,
     -- Both are null where the trace cannot tell.
-    CASE WHEN in_prompts > 0 THEN true WHEN q.recorded = q.calls AND s.terms > 0 THEN false END AS delivered,
+    CASE WHEN in_prompts > 0 THEN true WHEN q.recorded = q.calls AND s.terms > 0 AND cut.run IS NULL THEN false END AS delivered,
     CASE WHEN b.convincing THEN true WHEN l.ns >= r.end_ns AND r.version IN (SELECT version FROM _version_terms) THEN false END AS used,
     b.act IS NOT NULL OR r.version NOT IN (SELECT version FROM _version_terms WHERE NOT common) AS may_be_used,
     if(b.convincing, b.act, NULL) AS act,
@@ -97,7 +99,8 @@ LEFT JOIN _quoted_in q USING (run_id, version)
 LEFT JOIN reworded w USING (run_id, version)
 LEFT JOIN sizes s USING (run_id, version)
 LEFT JOIN best b USING (run_id, version)
-LEFT JOIN last_acts l USING (run_id);
+LEFT JOIN last_acts l USING (run_id)
+LEFT JOIN (SELECT DISTINCT run, scope FROM stretches WHERE stretch > 1) cut ON cut.run = hash(r.run_id) AND cut.scope = r.scope;
 DROP TABLE _echoes;
 
 CREATE VIEW uses AS

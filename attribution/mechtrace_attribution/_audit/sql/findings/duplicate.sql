@@ -19,16 +19,20 @@ copies AS MATERIALIZED (
         -- An untraced hit with no key may be the very item that another read gave with its key.
         AND NOT (NOT c.traced AND c.key LIKE 'sha256:%') AND NOT (NOT o.traced AND o.key LIKE 'sha256:%')
         AND NOT _write_missing(c.scope, o.since_ns, _never())
+),
+first_read AS (
+    SELECT run_id, hash, min(end_ns) AS ns
+    FROM (
+        SELECT run_id, end_ns, unnest([record.hash, record.whole_hash]) AS hash FROM _items
+        WHERE is_read AND NOT failed AND kind <> 'skill_list' AND run_id IN (SELECT run_id FROM copies)
+    )
+    GROUP BY ALL
 )
 SELECT
     c.version,
     c.event,
     c.original_event AS other_event,
-    if(
-        EXISTS (SELECT 1 FROM _links l WHERE l.run_id = c.run_id AND l.hash = c.hash AND l.end_ns <= c.begun_ns),
-        'echo',
-        'copy'
-    ) AS cause,
+    if(r.ns <= c.begun_ns, 'echo', 'copy') AS cause,
     _quoted(c.original_key) AS detail,
     NOT (c.is_current AND c.original_is_current) AS mended
-FROM copies c
+FROM copies c LEFT JOIN first_read r USING (run_id, hash)

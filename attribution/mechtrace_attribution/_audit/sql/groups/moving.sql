@@ -1,7 +1,4 @@
--- Whole runs, with their changed spans in place of the shelved ones.
-CREATE TABLE _moving AS
-SELECT * EXCLUDE (identity, digest, run, conversation) FROM _changed
-UNION ALL BY NAME
-SELECT DISTINCT ON (trace_id, span_id) * EXCLUDE (home, shared)
-FROM _unsettled_shelves ANTI JOIN _changed USING (trace_id, span_id)
-WHERE hash(trace_id, span_id) IN (SELECT identity FROM _unsettled);
+-- The changed units' homes from now on.
+CREATE TABLE _moving AS FROM _with_changes('_unsettled_shelves');
+CREATE TABLE _settled AS FROM _homes_of('_moving');
+CREATE VIEW _homes_now AS SELECT * EXCLUDE (part) FROM _homes ANTI JOIN _unsettled USING (unit) UNION ALL FROM _settled;
