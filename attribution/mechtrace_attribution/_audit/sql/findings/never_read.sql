@@ -40,8 +40,10 @@ joined AS (
 ),
 inside_joined AS (
     SELECT v.version
-    FROM overdue v JOIN joined j USING (place) JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
-    WHERE contains(j.text, t.content)
+    FROM (SELECT version, place, event, item, count(*) OVER (PARTITION BY place) AS unread FROM overdue SEMI JOIN joined USING (place)) v
+    JOIN joined j USING (place) JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
+    -- Where there is too much to search, any of them may be in it.
+    WHERE if(v.unread * strlen(j.text) > 2e9, true, contains(j.text, t.content))
 ),
 certain AS MATERIALIZED (
     SELECT v.*
