@@ -24,6 +24,17 @@ def moment(text: str) -> datetime:
         ) from None
 
 
+def cutoff(text: str) -> datetime:
+    """A time before which data is deleted, so a slip must not be taken at its word."""
+    if (match := _AGO.fullmatch(text.strip().lower())) and match[2] == "m":
+        raise typer.BadParameter(
+            f"{text!r} could be minutes or months. Write {match[1]}min, or {int(match[1]) * 30}d"
+        )
+    if (given := moment(text)) > datetime.now(UTC):
+        raise typer.BadParameter(f"{text!r} is in the future (in UTC), so every run would go")
+    return given
+
+
 Store = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The store's folder.", show_default=DEFAULT_STORE),

@@ -9,13 +9,14 @@ import typer
 from mechtrace_cli import _options as options
 from mechtrace_cli._output import plural, print_json, say
 
+_SHOWN = 10
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")]
 
 
 def prune(
     older_than: Annotated[
         datetime,
-        typer.Option(parser=options.moment, metavar="AGE", help="An age (30d, 12h, 8w) or a UTC date."),
+        typer.Option(parser=options.cutoff, metavar="AGE", help="An age (30d, 12h, 8w) or a UTC date."),
     ],
     store: options.Store = None,
     dry_run: _DryRun = False,
@@ -59,15 +60,29 @@ def forget(
     say(f"{'Would forget' if dry_run else 'Forgot'} {done.scope}: {counts}.")
     for number, noun, what in (
         (done.edited, "span", "Its items taken out of other scopes' runs"),
-        (done.remnants, "span", "Kept nameless and stripped, for other scopes' lineage"),
+        (done.remnants, "span", "Kept with keys, hashes and times, for other scopes' lineage"),
         (done.notes, "finding", "Triage removed or edited"),
         (done.mentions, "span", "Left alone, though others' own text has the name"),
     ):
         if number:
             say(f"  {what}: {plural(number, noun)}")
+    if done.keys:
+        say(f"  Keys that stay, and may name the user: {_some(done.keys)}")
     for path in done.deleted:
         say(f"  {'To delete' if dry_run else 'Deleted'}: {path}")
+    if done.unfinished:
+        say(
+            ("warning: ", "bold yellow"),
+            f"{plural(len(done.unfinished), 'unfinished run')} of other scopes got its items, and may yet "
+            f"quote them: {_some(done.unfinished)}. "
+            "Forget again after the end, to remove all text added meanwhile.",
+            error=True,
+        )
     return say("The agent's own memory and logs, exports and backups are not in the store: clear those too.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (", ... (--json lists all)" if len(names) > _SHOWN else "")
 
 
 def _size(size: int) -> str:

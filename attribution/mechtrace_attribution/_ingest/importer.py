@@ -1,6 +1,7 @@
 """Finds the logs under some paths, has their importers read them, and counts what was new."""
 
 import itertools
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,7 +29,9 @@ from mechtrace_attribution._ingest.json_files import values_in
 from mechtrace_attribution._ingest.run_builder import GIVEN_SCOPE
 from mechtrace_attribution._ingest.values import mappings
 from mechtrace_attribution._store.fold import ensure_store, up_to_date
-from mechtrace_attribution._store.segments import stored_ids
+from mechtrace_attribution._store.manifest import Manifest
+from mechtrace_attribution._store.schema import IDENTITY, REMNANT_DETAIL, SCOPE_GIVEN
+from mechtrace_attribution._store.segments import stored_copies
 
 # A file is of the first that recognises it. ATIF follows the agents whose own logs it may repeat.
 FORMATS: tuple[Format, ...] = (
@@ -51,6 +54,8 @@ KNOWN = (
     "mechtrace reads the logs of Claude Code, Codex, OpenClaw, pi, DeepSeek Harness and Hermes Agent, "
     "ATIF trajectories, OpenAI-style message lists, OpenInference span lists, and OTLP"
 )
+
+_log = logging.getLogger("mechtrace")
 
 
 class NothingRead(MechtraceError):
@@ -94,19 +99,34 @@ def import_paths(paths: list[Path], store: Path, scope: str | None) -> Delivery:
     if job.problems and not ids:
         raise NothingRead(job.problems)
     sent = pl.DataFrame(list(ids), {"trace_id": pl.String, "span_id": pl.String}, orient="row")
-    new = sent.join(stored_ids(store, before, sent), on=sent.columns, how="anti")
+    new = _new_among(sent, store, before)
     return Delivery(new, {name: len(files) for name, files in found.items() if files}, skipped, job.problems)
+
+
+def _new_among(sent: pl.DataFrame, store: Path, before: Manifest) -> pl.DataFrame:
+    """The spans that the store did not hold, or held only as a remnant that has now been replaced."""
+    columns, is_whole = [*IDENTITY, "detail"], pl.col("detail").ne_missing(REMNANT_DETAIL)
+    held = stored_copies(store, before, sent, columns)
+    new, remnants = sent.join(held, on=IDENTITY, how="anti"), held.filter(~is_whole)
+    if not before.forgotten and remnants.is_empty():
+        return new
+    after = up_to_date(store, quiet=True)
+    if before.forgotten and (left_out := len(new) - len(stored_copies(store, after, new, IDENTITY))):
+        _log.warning("Left out as forgotten: %s span%s.", f"{left_out:,}", "s" * (left_out != 1))
+    return pl.concat([new, stored_copies(store, after, remnants, columns).filter(is_whole).select(IDENTITY)])
 
 
 def _recall_runs(segments: list[Path], job: Job) -> None:
     if not segments:
         return
     stored = pl.scan_parquet(segments, glob=False).filter(pl.col("detail").is_not_null(), kind="run")
-    runs = stored.select("trace_id", "run_id", "run_scope", "detail").collect()
-    job.traces = set(runs["trace_id"])
-    job.earlier_scopes = dict(
-        runs.filter(pl.col("detail") >= GIVEN_SCOPE).select("run_id", "run_scope").rows()
+    pruned_given = (pl.col("detail") == REMNANT_DETAIL) & pl.col("attributes").str.contains(
+        SCOPE_GIVEN, literal=True
     )
+    given = (pl.col("detail") >= GIVEN_SCOPE) | pruned_given
+    runs = stored.select("trace_id", "run_id", "run_scope", given=given).collect()
+    job.traces = set(runs["trace_id"])
+    job.earlier_scopes = dict(runs.filter("given").select("run_id", "run_scope").rows())
 
 
 def check_exists(path: Path) -> None:

@@ -8,22 +8,41 @@ import polars as pl
 from mechtrace import _conventions as names
 from mechtrace_attribution._retention import scrub
 from mechtrace_attribution._retention.remnants import as_retrieval, to_json
-from mechtrace_attribution._retention.survey import IDENTITY, Segment, Survey
-from mechtrace_attribution._store.forgotten import blank, identity_of, stand_in
+from mechtrace_attribution._retention.survey import Segment, Survey
+from mechtrace_attribution._store.forgotten import blank, identity_of, stand_in, textless
 from mechtrace_attribution._store.rows import Row
+from mechtrace_attribution._store.schema import IDENTITY
+
+_LATE = """
+SELECT s.trace_id, s.span_id
+FROM _spans s JOIN _watched w USING (run_id) ANTI JOIN _going g ON g.run_id = s.run_id
+WHERE s.end_ns > w.seen_ns AND s.kind <> 'score'
+"""
+_PROGRESS = """
+SELECT run_id, max(s.end_ns) AS seen_ns, bool_or(r.finished) AS finished
+FROM _spans s JOIN _runs r USING (run_id)
+WHERE NOT r.pruned AND s.kind <> 'score'
+    AND (run_id IN (SELECT run_id FROM _watched)
+        OR (NOT r.finished AND run_id IN (SELECT run_id FROM _elsewhere)))
+GROUP BY run_id
+"""
 
 
 class Elsewhere:
-    def __init__(self, survey: Survey, scope: str, own_texts: list[str]) -> None:
+    def __init__(self, survey: Survey, scope: str, own_texts: list[str], watched: dict[str, int]) -> None:
+        """`watched` has the runs that an earlier forget found unfinished, and when their last span ended."""
         found = survey.provide("_elsewhere", survey.ask("elsewhere", scope=scope))
+        schema = pl.Schema({"run_id": pl.String, "seen_ns": pl.Int64})
+        survey.provide("_watched", pl.DataFrame(list(watched.items()), schema, orient="row"))
+        self._late, self.to_watch = survey.query(_LATE), survey.query(_PROGRESS)
         self.versions = found["version"].drop_nulls()
         self._scope = scope
-        self._spans = found.group_by(IDENTITY).agg(theirs=pl.col("item"))
+        self.spans = found.group_by(IDENTITY).agg(theirs=pl.col("item"))
         contents = set(found["contents"].explode().drop_nulls())
         labels = set(found["names"].explode().drop_nulls())
         close = {part for content in contents for part in scrub.parts(content)} | set(own_texts)
         close |= {label for label in labels if scrub.is_particular(label) or scrub.identifiers(label)}
-        if len(scope) >= 3 and scope != names.DEFAULT_SCOPE:
+        if scrub.is_telling(scope):
             close.add(scope)
         particular = {part for part in close if scrub.is_particular(part)}
         far = particular | {name for content in contents for name in scrub.identifiers(content)}
@@ -46,11 +65,11 @@ class Elsewhere:
         )
 
     def __bool__(self) -> bool:
-        return not self._spans.is_empty()
+        return not (self.spans.is_empty() and self._late.is_empty())
 
     def changes(self, segment: Segment, going: pl.Series) -> dict[int, Row]:
         changed = {
-            known["row"]: self._without(stored, known) for stored, known in segment.understood(self._spans)
+            known["row"]: self._without(stored, known) for stored, known in segment.understood(self.spans)
         }
         exposed = segment.ask("exposed").filter(~pl.col("row").is_in(going.implode()))
         for closely, wanted in ((True, self.close), (False, self.far)):
@@ -61,6 +80,9 @@ class Elsewhere:
                 for (number, row), quotes in zip(batch, quoted, strict=True):
                     if quotes and (clean := scrub.scrubbed(row, quotes)) != row:
                         changed[number] = clean
+        late = segment.spans.join(self._late, IDENTITY)["row"]
+        for number, row in zip(late, segment.rows(late), strict=True):
+            changed[number] = textless(row | changed.get(number, {}))
         return changed
 
     def _without(self, stored: Row, known: Row) -> Row:

@@ -12,14 +12,13 @@ import pyarrow.parquet as pq
 
 from mechtrace._content import content_hash
 from mechtrace._inbox import INBOX, SUFFIX, seal
+from mechtrace._integrations._folder_seen import _FOLDER as _FILES_SEEN
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._retention.scrub import TEXTS
 from mechtrace_attribution._store import forgotten, reruns
 from mechtrace_attribution._store.damage import SET_ASIDE
 from mechtrace_attribution._store.fold import locked, up_to_date
 from mechtrace_attribution._store.manifest import SEGMENTS
 
-_FILES_SEEN = "files_seen"
 _REMOVING = "removing"
 _CHUNK = 16 * 2**20
 
@@ -67,12 +66,7 @@ def remove(store: Path, paths: list[Path]) -> None:
 def sweep(store: Path) -> None:
     """Deletes what held the spans before the forget: old segments, inbox files and catalogues."""
     try:
-        sealed = []
-        for path in (store / INBOX).glob(f"*{SUFFIX}"):
-            with contextlib.suppress(FileNotFoundError):
-                if path.stat().st_size:
-                    seal(path)
-                    sealed.append(path)
+        sealed = _seal_inbox(store)
         with locked(store) as manifest:
             manifest.retired = {}
             manifest.save(store)
@@ -82,6 +76,27 @@ def sweep(store: Path) -> None:
             forgotten.drop_catalogues(store, manifest)
     except (OSError, MechtraceError) as error:
         raise MechtraceError(f"some files still hold the scope's data ({error}). Run forget again") from None
+
+
+def empty_inbox(store: Path) -> None:
+    """A live writer's file still holds the spans that were folded from it."""
+    try:
+        if sealed := _seal_inbox(store):
+            with locked(store):
+                remove(store, sealed)
+    except (OSError, MechtraceError) as error:
+        raise MechtraceError(f"the inbox still holds pruned spans ({error}). Run prune again") from None
+
+
+def _seal_inbox(store: Path) -> list[Path]:
+    """The files that may be deleted after the next fold."""
+    sealed = []
+    for path in (store / INBOX).glob(f"*{SUFFIX}"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.stat().st_size:
+                seal(path)
+                sealed.append(path)
+    return sealed
 
 
 def _is_about(folder: Path, scope: str, runs: Collection[str]) -> bool:
@@ -111,7 +126,9 @@ def _segment_holds(path: Path, scope: str, texts: list[str]) -> bool:
             spans = pl.DataFrame(batch)
             hits = spans["records"].explode().struct.unnest()
             scopes = pl.concat([spans["run_scope"], spans["scope"], hits["scope"], forgotten.user_of(spans)])
-            said = pl.concat([hits["content"], *(spans[column] for column in (*TEXTS, "attributes"))])
+            said = pl.concat(
+                [hits["content"], *(spans[column] for column in (*forgotten.TEXTS, "attributes"))]
+            )
             if scope in scopes or (texts and _has_any(said, texts)):
                 return True
     except (pa.ArrowException, pl.exceptions.PolarsError, OSError):

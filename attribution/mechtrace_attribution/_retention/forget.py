@@ -5,6 +5,7 @@ what held the old ones is deleted. So a forget that was killed is finished by ru
 """
 
 import difflib
+import logging
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from mechtrace import _conventions as names
 from mechtrace._content import key_text
 from mechtrace._inbox import store_path
 from mechtrace_attribution import _triage
@@ -24,7 +24,9 @@ from mechtrace_attribution._retention.elsewhere import Elsewhere
 from mechtrace_attribution._retention.remnants import anonymous, needed_spans, remnant
 from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
 from mechtrace_attribution._store import forgotten
-from mechtrace_attribution._store.manifest import Manifest
+from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
+from mechtrace_attribution._store.rows import Row
+from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
 
 _SCOPES = """
@@ -48,6 +50,8 @@ _FINDINGS = (
     "SELECT id FROM findings WHERE scope = $scope OR version_id IN (SELECT unnest($versions::VARCHAR[]))"
 )
 
+_log = logging.getLogger("mechtrace")
+
 
 @dataclass(frozen=True)
 class Forgotten:
@@ -55,7 +59,9 @@ class Forgotten:
     runs: int
     spans: int
     edited: int  # spans of other scopes that held its items or their text
-    remnants: int  # how many of its spans stay, nameless and stripped, for other scopes' lineage
+    remnants: int  # how many of its spans stay, stripped, for other scopes' lineage
+    keys: list[str]  # the keys that those spans keep
+    unfinished: list[str]  # runs of other scopes that got its items, and may yet quote them
     mentions: int  # spans of other scopes that still have its name in their own text
     notes: int  # triage entries
     deleted: list[str]  # experiments, blames and set-aside files, by their path in the store
@@ -67,13 +73,19 @@ def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool =
 
     Args:
         store: A folder, or what `open` returned.
-        scope: Its exact name. Raises MechtraceError if the store never held it.
+        scope: Its exact name. Raises MechtraceError if the store never held it, or has a lost segment.
         dry_run: Only count.
     """
     folder = store.path if isinstance(store, Store) else store_path(store)
     if scope is None or (scope := key_text(scope)) in ("", forgotten.NOBODY):
         raise MechtraceError("name the scope to forget")
     with held(folder, dry_run=dry_run) as manifest:
+        if manifest.lost:
+            raise MechtraceError(
+                "nothing was removed, since a lost segment may hold the scope's data: "
+                f"{', '.join(manifest.lost)}. First restore it to {SEGMENTS}/, or accept the loss by "
+                f"deleting its name from `lost` and `seals` in {MANIFEST}"
+            )
         done = _Forgetting(folder, manifest, scope, dry_run).run()
     if not dry_run:
         files.sweep(folder)
@@ -88,6 +100,8 @@ class _Forgetting:
         self._counts: Counter[str] = Counter()
         self._marks: list[pl.DataFrame] = []
         self._catalogues: set[str] = set()
+        self._keys: set[str] = set()
+        self._watch = forgotten.digest(self._salt, "got items of", scope) + " "
         self._survey = survey = Survey(store, manifest)
         self._going = survey.provide("_going", survey.ask("theirs", scope=scope))
         traces = survey.ask("traces")
@@ -96,7 +110,7 @@ class _Forgetting:
         own = [
             text for text in survey.query(_OWN_TEXTS, scope=scope).to_series() if scrub.is_particular(text)
         ]
-        self._elsewhere = Elsewhere(survey, scope, own)
+        self._elsewhere = Elsewhere(survey, scope, own, forgotten.marks_from(store, self._watch))
 
     def run(self) -> Forgotten:
         store, scope, survey = self._store, self._scope, self._survey
@@ -106,25 +120,39 @@ class _Forgetting:
         folders = files.reruns_with(store, scope, runs, self._elsewhere.particular)
         seen = files.files_seen(store, scope, survey.query(_ARTIFACTS, scope=scope))
         found = bool(len(self._going) or self._elsewhere or folders or seen)
+        aside = files.set_aside(store)
         if not (found or forgotten.was_forgotten(self._manifest, scope)):
-            raise MechtraceError(self._unknown())
-        deleted = [path.relative_to(store).as_posix() for path in (*folders, *files.set_aside(store))]
+            if not aside:
+                raise MechtraceError(
+                    f"the store has no scope {scope!r}, so nothing was removed. {self._hint()}"
+                )
+            _log.warning("No live span has the scope %r, but a damaged file may. %s", scope, self._hint())
+            found = True
+        deleted = [path.relative_to(store).as_posix() for path in (*folders, *aside)]
         notes = _triage.drop(store, self._findings, self._clean_note, dry_run=self._dry_run)
         self._rewrite()
         if found and not self._dry_run:
             files.remove(store, [*folders, *seen])
             self._commit(runs)
         counts = {name: self._counts[name] for name in ("spans", "edited", "remnants", "mentions")}
-        return Forgotten(scope, len(runs), **counts, notes=notes, deleted=deleted, dry_run=self._dry_run)
+        return Forgotten(
+            scope,
+            len(runs),
+            **counts,
+            keys=sorted(self._keys),
+            unfinished=sorted(self._elsewhere.to_watch.filter(~pl.col("finished"))["run_id"]),
+            notes=notes,
+            deleted=deleted,
+            dry_run=self._dry_run,
+        )
 
-    def _unknown(self) -> str:
+    def _hint(self) -> str:
         known = set(self._survey.query(_SCOPES)["scope"].drop_nulls()) - {forgotten.NOBODY}
         folded = {name.casefold(): name for name in sorted(known)}
         wanted = self._scope.strip().casefold()
         near = [*difflib.get_close_matches(wanted, folded), *(name for name in folded if wanted in name)]
         hint = " or ".join(repr(folded[name]) for name in list(dict.fromkeys(near))[:3])
-        advice = f"Did you mean {hint}?" if hint else "`mechtrace scores --by scope` lists them."
-        return f"the store has no scope {self._scope!r}, so nothing was removed. {advice}"
+        return f"Did you mean {hint}?" if hint else "`mechtrace scores --by scope` lists them."
 
     def _findings(self) -> set[str]:
         leaked = self._elsewhere.versions.to_list()
@@ -150,6 +178,7 @@ class _Forgetting:
                 known["row"]: anonymous(remnant(stored, known), self._scope, self._salt)
                 for stored, known in segment.understood(owed)
             }
+            self._keys.update(key for row in left.values() for key in _keys_of(row))
             table = segment.changed(going, edited | left) if len(going) or edited else segment.table
             self._counts.update(spans=len(going), edited=len(edited), remnants=len(left))
             self._counts["mentions"] += _mentions(table, self._scope)
@@ -166,8 +195,13 @@ class _Forgetting:
         self._catalogues |= forgotten.catalogues_in(gone)
         spans = pl.DataFrame(gone)
         stray = spans.filter(pl.col("run_id").is_null(), ~pl.col("trace_id").is_in(self._whole.implode()))
-        for some in (stray, segment.spans.filter(pl.col("row").is_in(edited))):
-            self._mark(some["trace_id"] + some["span_id"], forgotten.ALWAYS)
+        changed = segment.spans.filter(pl.col("row").is_in(edited))
+        for prefix, some in (
+            ("", stray),
+            (forgotten.HELD, changed.join(self._elsewhere.spans, IDENTITY, "semi")),
+            (forgotten.QUOTED, changed.join(self._elsewhere.spans, IDENTITY, "anti")),
+        ):
+            self._mark(prefix + some["trace_id"] + some["span_id"], forgotten.ALWAYS)
         talks = forgotten.conversation_of(spans).drop_nulls().unique()
         self._mark([forgotten.digest(self._salt, "conversation", talk) for talk in talks], self._now)
 
@@ -179,6 +213,8 @@ class _Forgetting:
     def _commit(self, runs: set[str]) -> None:
         self._mark([forgotten.digest(self._salt, "run", run) for run in runs], forgotten.ALWAYS)
         self._mark(self._whole, forgotten.ALWAYS)
+        for run_id, seen_ns, _ in self._elsewhere.to_watch.iter_rows():
+            self._mark([self._watch + run_id], seen_ns)
         forgotten.add_marks(self._store, pl.concat(self._marks))
         entry = {
             "salt": self._salt,
@@ -191,11 +227,16 @@ class _Forgetting:
         self._manifest.save(self._store)
 
 
+def _keys_of(row: Row) -> list[str]:
+    ids = (record["id"] for record in row.get("records") or ())
+    return [key for key in (row.get("key"), *ids, *(row.get("retires") or ())) if key]
+
+
 def _mentions(table: pa.Table, scope: str) -> int:
-    if len(scope) < 3 or scope == names.DEFAULT_SCOPE:  # it would be found by chance
+    if not scrub.is_telling(scope):
         return 0
     word = rf"(?i)(?:^|[^A-Za-z0-9]|\\[nrt]){pl.escape_regex(scope)}(?:$|[^A-Za-z0-9])"
-    columns = [*scrub.TEXTS, "name", "key", "source", "attributes"]
+    columns = [*forgotten.TEXTS, "name", "key", "source", "attributes"]
     item = pl.concat_str(
         pl.element().struct.field("id"),
         pl.element().struct.field("content"),

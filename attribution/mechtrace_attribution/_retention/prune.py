@@ -11,14 +11,21 @@ import polars as pl
 from mechtrace._inbox import store_path
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._retention import files
 from mechtrace_attribution._retention.remnants import needed_spans, remnant
-from mechtrace_attribution._retention.survey import IDENTITY, Segment, Survey, drop_cache, held
+from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
 from mechtrace_attribution._store.manifest import Manifest
+from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
+from mechtrace_attribution._store.unfinished import sign_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_NS = 2**62
 _CUTS_KEPT = 20
+_UNFINISHED = """
+SELECT run_id FROM _runs SEMI JOIN _going USING (run_id) WHERE NOT finished AND NOT pruned
+ORDER BY end_ns DESC LIMIT 1000
+"""
 
 
 @dataclass(frozen=True)
@@ -47,16 +54,20 @@ def prune(
     folder = store.path if isinstance(store, Store) else store_path(store)
     with held(folder, dry_run=dry_run) as manifest:
         size = _size(folder, manifest)
-        counts = _drop(folder, manifest, cut, dry_run=dry_run)
+        survey = Survey(folder, manifest)
+        counts = _drop(folder, manifest, survey, cut, dry_run=dry_run)
         if changed := counts["segments"] and not dry_run:
+            unfinished = [sign_of(run_id) for run_id in survey.query(_UNFINISHED)["run_id"]]
             manifest.pruned = [
                 *manifest.pruned[1 - _CUTS_KEPT :],
-                {"before_ns": cut, "at_ns": time.time_ns()},
+                {"before_ns": cut, "at_ns": time.time_ns(), "unfinished": unfinished},
             ]
             manifest.save(folder)
         after = None if dry_run else _size(folder, manifest)
     if changed:
         drop_cache(folder)
+    if not dry_run:
+        files.empty_inbox(folder)
     return Pruned(before, counts["runs"], counts["spans"], counts["remnants"], size, after, dry_run)
 
 
@@ -73,9 +84,8 @@ def _size(store: Path, manifest: Manifest) -> int:
     return sum(path.stat().st_size for path in manifest.paths(store))
 
 
-def _drop(store: Path, manifest: Manifest, cut: int, *, dry_run: bool) -> Counter[str]:
+def _drop(store: Path, manifest: Manifest, survey: Survey, cut: int, *, dry_run: bool) -> Counter[str]:
     counts: Counter[str] = Counter()
-    survey = Survey(store, manifest)
     if survey.provide("_going", survey.ask("old", audit=False, cut=cut)).is_empty():
         return counts
     counts["runs"] = survey.query(

@@ -11,11 +11,12 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from mechtrace import _conventions as names
 from mechtrace._otlp import put_attributes
-from mechtrace_attribution._retention.survey import IDENTITY, Survey
+from mechtrace_attribution._ingest.run_builder import GIVEN_SCOPE
+from mechtrace_attribution._retention.survey import Survey
 from mechtrace_attribution._store.forgotten import NOBODY, digest
 from mechtrace_attribution._store.rows import Row
+from mechtrace_attribution._store.schema import IDENTITY, PRUNED, REMNANT_DETAIL, SCOPE_GIVEN
 
-PRUNED = "mechtrace.pruned"
 # How many of a key's ended versions keep their text.
 ENDED_TEXTS = 100
 
@@ -45,8 +46,7 @@ def needed_spans(survey: Survey, cut: int) -> pl.DataFrame:
 def remnant(stored: Row, known: Row) -> Row:
     """`known` is a row of sql/understood.sql, with the columns of sql/needed.sql."""
     row = {column: stored[column] for column in _AS_STORED}
-    # Below any copy's detail, so that importing the original again replaces it.
-    row |= {"detail": -1, "rest": b"", "status_code": 2 if known["failed"] else 0}
+    row |= {"detail": REMNANT_DETAIL, "rest": b"", "status_code": 2 if known["failed"] else 0}
     row |= {"run_id": known["run_id"], "run_scope": known["run_scope"]}
     attributes: dict[str, Any] = {PRUNED: True}
     if known["kind"] in names.READ_KINDS | names.WRITE_KINDS:
@@ -63,11 +63,13 @@ def remnant(stored: Row, known: Row) -> Row:
             row["records"] = _records(known)
     else:
         row |= _root(stored, known)
+        if (stored["detail"] or 0) >= GIVEN_SCOPE or SCOPE_GIVEN in json.loads(stored["attributes"] or "{}"):
+            attributes[SCOPE_GIVEN] = True
     return row | {"attributes": to_json(attributes)}
 
 
 def anonymous(row: Row, scope: str, salt: str) -> Row:
-    """A remnant of a forgotten scope's run, with nothing left that says whose it was."""
+    """A remnant of a forgotten scope's run, without its ids or scope. Keys stay, for lineage."""
     owner = None if scope == names.DEFAULT_SCOPE else NOBODY
     resource = {"host.name": row["host"]} if row["host"] else {}
     envelope = ResourceSpans()

@@ -12,17 +12,14 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from mechtrace import _conventions as names
 from mechtrace._content import count_words
 from mechtrace_attribution._retention.remnants import to_json
-from mechtrace_attribution._store.forgotten import NOBODY
+from mechtrace_attribution._store.forgotten import FREELY_NAMED, NOBODY, TEXTS, WHO
 from mechtrace_attribution._store.rows import Row
-
-TEXTS = ("status_message", "labels", "input", "output", "tool_arguments", "tool_result", "query")
 
 _SENTENCE_END = re.compile(r"\n|[.!?;](?:\s|$)|。")
 _TOKEN = re.compile(r"[A-Za-z0-9][\w.+@-]{3,}[A-Za-z0-9]")
 _IDENTIFIER = re.compile(r"\d{5}|\w@\w|[A-Za-z][-_]?\d{2}|\d[-_]?[A-Za-z][\w-]*\d|\d{3}-\d{3}")
 # What describes the agent, and not a user.
 _SPARED = (names.TOOL_DEFINITIONS, names.TOOL_SCHEMA, names.CATALOGUE, "llm.tools.", "tool.name")
-_WHO = ("user.id", "enduser.id", "session.id", "gen_ai.conversation.id")
 _SHORT = 12
 # A hit, as JSON, in a list of messages, as JSON, among a span's attributes.
 _NESTING = 3
@@ -32,6 +29,11 @@ def is_particular(text: str) -> bool:
     """Whether two users are unlikely to hold it by chance."""
     words = count_words(text)
     return words >= 8 or (len(text) >= 8 and bool(_IDENTIFIER.search(text)) and (words >= 3 or "@" in text))
+
+
+def is_telling(scope: str) -> bool:
+    """Whether a scope's name is unlikely to be in a text by chance."""
+    return len(scope) >= 3 and scope != names.DEFAULT_SCOPE
 
 
 def identifiers(text: str) -> list[str]:
@@ -90,7 +92,7 @@ def scrubbed(row: Row, quotes: list[str]) -> Row:
     """Keys and hashes stay as they are, so that lineage does."""
     pattern = pattern_of(quotes)
     row = row | {column: _clean(row[column], pattern) for column in TEXTS if row.get(column)}
-    if row.get("kind") in ("step", "run", *names.READ_KINDS, *names.WRITE_KINDS):  # a tool goes by its name
+    if row.get("kind") in FREELY_NAMED:
         row["name"] = pattern.sub(NOBODY, row["name"])
     if row.get("records"):
         row["records"] = [
@@ -98,7 +100,7 @@ def scrubbed(row: Row, quotes: list[str]) -> Row:
         ]
     if row.get("attributes"):
         given = json.loads(row["attributes"])
-        clean = {n: v if n.startswith(_SPARED) or n in _WHO else _clean(v, pattern) for n, v in given.items()}
+        clean = {n: v if n.startswith(_SPARED) or n in WHO else _clean(v, pattern) for n, v in given.items()}
         if clean != given:
             row["attributes"] = to_json(clean)
     if pattern.search(row["rest"].decode(errors="ignore")):
@@ -129,7 +131,10 @@ def _clean(value: Any, pattern: re.Pattern[str], depth: int = 0) -> Any:
     if depth > 100:
         return NOBODY
     if isinstance(value, dict):
-        return {key: _clean(item, pattern, depth + 1) for key, item in value.items()}
+        return {
+            _clean_key(key, place, pattern): _clean(item, pattern, depth + 1)
+            for place, (key, item) in enumerate(value.items(), 1)
+        }
     if isinstance(value, list):
         return [_clean(item, pattern, depth + 1) for item in value]
     if type(value) is int and pattern.fullmatch(str(value)):
@@ -139,6 +144,13 @@ def _clean(value: Any, pattern: re.Pattern[str], depth: int = 0) -> Any:
     if (inner := _structure(value)) is not None and not pattern.fullmatch(value):
         return to_json(_clean(inner, pattern, depth + 1))
     return pattern.sub(NOBODY, value)
+
+
+def _clean_key(key: str, place: int, pattern: re.Pattern[str]) -> str:
+    """A plain word, such as "role", is structure. The place keeps two keys from becoming one."""
+    if pattern.search(key) and (identifiers(key) or count_words(key) >= 3):
+        return pattern.sub(f"[forgotten {place}]", key)
+    return key
 
 
 def _without_quoting(rest: bytes, pattern: re.Pattern[str]) -> bytes:

@@ -13,15 +13,14 @@ import pyarrow as pa
 from filelock import FileLock
 
 from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.groups.cache import DERIVED
 from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.fold import locked, up_to_date
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
-from mechtrace_attribution._store.schema import SCHEMA
+from mechtrace_attribution._store.schema import IDENTITY, SCHEMA
 from mechtrace_attribution._store.segments import read_segment
-
-IDENTITY = ["trace_id", "span_id"]
 
 _SQL = resources.files(__package__) / "sql"
 # The rules that find the most, so that no finding which another audit would show is overlooked.
@@ -40,8 +39,8 @@ def held(store: Path, *, dry_run: bool) -> Iterator[Manifest]:
 
 def drop_cache(store: Path) -> None:
     try:
-        with FileLock(store / "derived.lock"), contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(store / "derived")
+        with FileLock(store / f"{DERIVED}.lock"), contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(store / DERIVED)
     except OSError as error:
         raise MechtraceError(f"cannot delete the audit's cache: {error}") from None
 

@@ -19,7 +19,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from mechtrace._inbox import FORMAT_FILE, INBOX, SUFFIX, check_format, create_store, writer_is_gone
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store import damage, forgotten, ids, shadow
+from mechtrace_attribution._store import damage, forgotten, ids, shadow, unfinished
 from mechtrace_attribution._store.damage import SET_ASIDE
 from mechtrace_attribution._store.frames import read_frames
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
@@ -59,8 +59,14 @@ def verified(store: Path) -> Manifest:
 @contextlib.contextmanager
 def locked(store: Path) -> Iterator[Manifest]:
     """Holds the store's lock, with the inbox folded in. Changes count once the caller saves the manifest."""
-    with _usable(store), FileLock(store / "lock"):
-        manifest = _Fold(store).run(thorough=True)
+    with _usable(store), contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(store / "lock"))
+            manifest = _Fold(store).run(thorough=True)
+        except OSError as error:
+            if error.errno in _READ_ONLY:
+                raise MechtraceError(f"cannot use the store: {store} is read-only ({error})") from None
+            raise
         for notice in damage.notices(manifest):
             _log.warning("%s", notice)
         yield manifest
@@ -188,13 +194,13 @@ class _Fold:
     def _add(self, table: pa.Table) -> None:
         if self._manifest.forgotten:
             table = forgotten.without_forgotten(self._store, self._manifest, table)
-        add_spans(self._store, self._manifest, table)
+        add_spans(self._store, self._manifest, unfinished.flagged(self._manifest, table))
 
     def _take_back(self) -> None:
-        """A lost segment that was restored arrives anew: its spans may since have been sent or forgotten."""
+        """A restored segment's spans may since have been sent again. No forget ran while it was lost."""
         for name in list(self._manifest.lost):
             if damage.is_whole(self._store, self._manifest, name):
-                self._add(read_segment(self._store / SEGMENTS / name))
+                add_spans(self._store, self._manifest, read_segment(self._store / SEGMENTS / name))
                 del self._manifest.lost[name], self._manifest.seals[name]
                 self._manifest.retired[name] = time.time()
 

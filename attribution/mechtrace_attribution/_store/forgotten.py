@@ -2,7 +2,7 @@
 
 Each entry of the manifest's `forgotten` list has a `salt`, the `scope` as a digest, `at_ns`, and
 the `catalogues` that only it used. `forgotten.parquet` has a row for each run, conversation, trace and
-span that went.
+span that went, and for each span of another scope that was edited.
 """
 
 import hashlib
@@ -11,7 +11,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -20,21 +19,33 @@ import pyarrow.parquet as pq
 from mechtrace import _catalogues
 from mechtrace import _conventions as names
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store.manifest import MANIFEST, Manifest
+from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
+from mechtrace_attribution._store.schema import IDENTITY, PRUNED, REMNANT_DETAIL
+from mechtrace_attribution._store.segments import stored_copies
 
 FILE = "forgotten.parquet"
 NOBODY = "[forgotten]"
 ALWAYS = 2**63 - 1
 # A mark stops the spans that began no later than `until_ns`.
 MARKS = pl.Schema({"mark": pl.String, "until_ns": pl.Int64})
+# Before the ids of another scope's span, which had the forgotten scope's items or only their text.
+HELD, QUOTED = "held ", "quoted "
 
-_ENTRY = {"salt": str, "scope": str, "at_ns": int, "catalogues": list}
 _KEPT_OF_A_BLANK = (
     *("trace_id", "span_id", "parent_id", "start_ns", "end_ns", "status_code", "run_id", "run_scope"),
     *("run_reads", "run_writes", "revision", "detail", "host", "resource", "envelope"),
 )
-_IDENTITY = ("user.id", "enduser.id", "gen_ai.conversation.id", "session.id", "mechtrace.pruned")
+# What a newer copy of an edited span may change.
+_MEASURES = (
+    *("parent_id", "start_ns", "end_ns", "status_code", "run_id", "run_scope", "run_reads", "run_writes"),
+    *("run_incomplete", "revision", "detail", "score", "input_tokens", "output_tokens"),
+)
+TEXTS = ("status_message", "labels", "input", "output", "tool_arguments", "tool_result", "query")
+# A span of these kinds may be named after its data. A tool goes by its name.
+FREELY_NAMED = ("step", "run", *names.READ_KINDS, *names.WRITE_KINDS)
+WHO = ("user.id", "enduser.id", "gen_ai.conversation.id", "session.id")
+_WORDLESS = (*WHO, PRUNED, names.UNDONE, names.SKILL_TOOLS)
 
 
 def digest(salt: str, what: str, name: str) -> str:
@@ -43,12 +54,12 @@ def digest(salt: str, what: str, name: str) -> str:
 
 def salt_of(manifest: Manifest) -> str:
     """One for the whole store, so that an arriving name is hashed once however many were forgotten."""
-    return str(_entries(manifest)[0]["salt"]) if manifest.forgotten else os.urandom(16).hex()
+    return str(manifest.forgotten[0]["salt"]) if manifest.forgotten else os.urandom(16).hex()
 
 
 def was_forgotten(manifest: Manifest, scope: str) -> bool:
     wanted = digest(salt_of(manifest), "scope", scope)
-    return any(entry["scope"] == wanted for entry in _entries(manifest))
+    return any(entry["scope"] == wanted for entry in manifest.forgotten)
 
 
 def add_marks(store: Path, marks: pl.DataFrame) -> None:
@@ -78,7 +89,7 @@ def blank(row: Row, scope: str) -> Row:
 def identity_of(row: Row, scope: str) -> dict[str, object]:
     """The attributes that place a span in its run, unless they name `scope`."""
     given = json.loads(row["attributes"] or "{}")
-    return {name: given[name] for name in _IDENTITY if name in given and str(given[name]) != scope}
+    return {name: given[name] for name in (*WHO, PRUNED) if name in given and str(given[name]) != scope}
 
 
 def catalogues_in(table: pa.Table) -> set[str]:
@@ -88,7 +99,7 @@ def catalogues_in(table: pa.Table) -> set[str]:
 
 def drop_catalogues(store: Path, manifest: Manifest, spared: Iterable[str] = ()) -> None:
     """Deletes those that only forgotten scopes used, unless a span has come to use one since."""
-    listed = {name for entry in _entries(manifest) for name in entry["catalogues"]}.difference(spared)
+    listed = {name for entry in manifest.forgotten for name in entry["catalogues"]}.difference(spared)
     unused = {name for name in listed if (store / _catalogues.FOLDER / f"{name}.json").exists()}
     for path in manifest.paths(store):
         if unused:
@@ -123,7 +134,7 @@ def without_forgotten(store: Path, manifest: Manifest, table: pa.Table) -> pa.Ta
         scopes=pl.col("records").list.eval(pl.element().struct.field("scope"))
     )["scopes"]
     salt = salt_of(manifest)
-    times = {entry["scope"]: entry["at_ns"] for entry in _entries(manifest)}
+    times = {entry["scope"]: entry["at_ns"] for entry in manifest.forgotten}
     named = pl.concat([spans["run_scope"], spans["scope"], spans["user"], hits.explode()])
     scopes = {
         name: times[mark]
@@ -137,19 +148,51 @@ def without_forgotten(store: Path, manifest: Manifest, table: pa.Table) -> pa.Ta
     kept = table.filter((~gone & ~touched).to_arrow())
     if gone.any() and catalogues_in(table.filter(gone.to_arrow())):
         drop_catalogues(store, manifest, spared=catalogues_in(kept))
-    return pa.concat_tables([kept, pa.Table.from_pylist(rows, table.schema)])
+    cleared = pa.concat_tables([kept, pa.Table.from_pylist(rows, table.schema)])
+    return _as_edited(store, manifest, cleared, scopes)
 
 
-def _entries(manifest: Manifest) -> list[dict[str, Any]]:
-    for entry in manifest.forgotten:
-        shaped = type(entry) is dict and all(type(entry.get(name)) is kind for name, kind in _ENTRY.items())
-        if (
-            not shaped
-            or not 0 <= entry["at_ns"] <= ALWAYS
-            or not all(type(name) is str and name.isalnum() for name in entry["catalogues"])
-        ):
-            raise MechtraceError(f"{MANIFEST} is damaged (an entry of `forgotten` is wrong); restore it")
-    return manifest.forgotten
+def marks_from(store: Path, prefix: str) -> dict[str, int]:
+    """The marks that begin with `prefix`, without it."""
+    found = _marks(store).filter(pl.col("mark").str.starts_with(prefix)).collect()
+    return {mark.removeprefix(prefix): until_ns for mark, until_ns in found.iter_rows()}
+
+
+def textless(row: Row) -> Row:
+    """For a span that may quote a text which is no longer known. Its keys and hashes stay."""
+    given = json.loads(row["attributes"] or "{}")
+    kept = {name: value for name, value in given.items() if name in _WORDLESS}
+    return row | {
+        **dict.fromkeys(TEXTS),
+        "name": NOBODY if row["kind"] in FREELY_NAMED else row["name"],
+        "records": row["records"] and [record | {"content": None} for record in row["records"]],
+        "attributes": json.dumps(kept, ensure_ascii=False, separators=(",", ":")) if kept else None,
+        "rest": b"",
+    }
+
+
+def _as_edited(store: Path, manifest: Manifest, table: pa.Table, scopes: dict[str, int]) -> pa.Table:
+    """A copy of a span that a forget edited gets the stored copy's text, or else none."""
+    spans = pl.DataFrame(table.select(IDENTITY))
+    ids = spans["trace_id"] + spans["span_id"]
+    held, quoted = (ids.is_in(list(marks_from(store, prefix))) for prefix in (HELD, QUOTED))
+    if not (edited := held | quoted).any():
+        return table
+    copies = stored_copies(store, manifest, spans.filter(edited), table.schema.names)
+    stored = {(row["trace_id"], row["span_id"]): row for row in copies.iter_rows(named=True)}
+    rows = []
+    for row, had_items in zip(table.filter(edited.to_arrow()).to_pylist(), held.filter(edited), strict=True):
+        copy = stored.get((row["trace_id"], row["span_id"]))
+        # A third-party span's remnant has a kind, which would keep its trace from being taken for a run.
+        if copy and (row["kind"] or copy["detail"] != REMNANT_DETAIL):
+            rows.append(copy | {column: row[column] for column in _MEASURES})
+        elif not had_items:
+            rows.append(textless(row))
+        elif row["scope"] in scopes or row["scope"] == NOBODY or row["kind"] in names.WRITE_KINDS:
+            rows.append(blank(row, row["scope"]))
+        else:
+            rows.append(textless(row) | {"key": None, "records": None, "complete": None})
+    return pa.concat_tables([table.filter((~edited).to_arrow()), pa.Table.from_pylist(rows, table.schema)])
 
 
 def _marks(store: Path) -> pl.LazyFrame:

@@ -15,7 +15,7 @@ SEGMENTS = "segments"
 
 _SEGMENT_NAME = re.compile(r"[\w-]{1,100}\.parquet", re.ASCII)
 _ENTRIES: dict[str, dict[str, type]] = {
-    "forgotten": {"salt": str, "scope": str, "at_ns": int},
+    "forgotten": {"salt": str, "scope": str, "at_ns": int, "catalogues": list},
     "pruned": {"before_ns": int},
 }
 
@@ -39,8 +39,9 @@ class Manifest:
     folded: dict[str, int] = field(default_factory=dict)
     # Replaced segments that a reader may still have open: when each was replaced.
     retired: dict[str, float] = field(default_factory=dict)
-    # Forgotten scopes, and the lineage of pruned runs.
+    # An entry for each forget: see forgotten.py.
     forgotten: list[Any] = field(default_factory=list)
+    # The latest prunes: each one's cut (`before_ns`), time, and digests of the `unfinished` runs it dropped.
     pruned: list[Any] = field(default_factory=list)
     # Segments that were found damaged or missing: how many spans each held.
     lost: dict[str, int] = field(default_factory=dict)
@@ -118,7 +119,10 @@ class Manifest:
 
 
 def _has(entry: object, fields: Mapping[str, object]) -> bool:
-    return isinstance(entry, dict) and all(type(entry.get(name)) is kind for name, kind in fields.items())
+    if not isinstance(entry, dict) or any(type(entry.get(name)) is not kind for name, kind in fields.items()):
+        return False
+    digests = [*entry.get("catalogues", ()), *entry.get("unfinished", ())]
+    return 0 <= entry.get("at_ns", 0) < 2**63 and all(type(one) is str and one.isalnum() for one in digests)
 
 
 def sync_folder(folder: Path) -> None:

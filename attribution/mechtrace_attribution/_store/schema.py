@@ -9,6 +9,12 @@ import pyarrow as pa
 
 from mechtrace import _conventions as names
 
+IDENTITY = ["trace_id", "span_id"]
+# A remnant has this attribute, and a detail below any copy's, so that the original replaces it.
+PRUNED, REMNANT_DETAIL = "mechtrace.pruned", -1
+# On a run's remnant, if an import was given its scope.
+SCOPE_GIVEN = "mechtrace.import.scope_given"
+
 # attribute: (column, Python type)
 TYPED: dict[str, tuple[str, type]] = {
     names.KIND: ("kind", str),

@@ -14,9 +14,8 @@ import pyarrow.parquet as pq
 
 from mechtrace_attribution._store import damage, ids
 from mechtrace_attribution._store.manifest import SEGMENTS, Manifest, sync_folder
-from mechtrace_attribution._store.schema import RECORD, SCHEMA
+from mechtrace_attribution._store.schema import IDENTITY, RECORD, SCHEMA
 
-_IDENTITY = ["trace_id", "span_id"]
 # Of two copies: the newer importer's, then the one that ends later, then the one from a fuller source.
 _RANK = ["revision", "end_ns", "detail"]
 _SMALL_BYTES = 4 * 2**20
@@ -70,12 +69,13 @@ def merge_small(store: Path, manifest: Manifest) -> None:
             retire_segment(manifest, name)
 
 
-def stored_ids(store: Path, manifest: Manifest, wanted: pl.DataFrame) -> pl.DataFrame:
+def stored_copies(store: Path, manifest: Manifest, wanted: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     """Those of `wanted` (trace_id, span_id) that the segments hold."""
-    wanted = wanted.select(_IDENTITY)
+    wanted = wanted.select(IDENTITY)
     holding = _may_hold(store, manifest, ids.hashes_of(wanted.to_arrow())) if len(wanted) else []
-    found = [_copies_in(store / SEGMENTS / name, wanted).select(_IDENTITY) for name in holding]
-    return pl.concat([wanted.clear(), *found])
+    held = (pl.scan_parquet(store / SEGMENTS / name, glob=False).select(columns) for name in holding)
+    found = [spans.join(wanted.lazy(), on=IDENTITY, how="semi").collect() for spans in held]
+    return pl.concat(found) if found else pl.DataFrame(SCHEMA.empty_table().select(columns))
 
 
 def read_segment(path: Path) -> pa.Table:
@@ -112,11 +112,11 @@ def retire_segment(manifest: Manifest, name: str) -> None:
 
 def _winners(store: Path, manifest: Manifest, table: pa.Table, rivals: list[str]) -> pa.Table:
     """The arriving spans that beat every other copy. Stored copies that they beat are removed."""
-    arriving = pl.DataFrame(table.select(_IDENTITY + _RANK)).with_row_index("row")
+    arriving = pl.DataFrame(table.select(IDENTITY + _RANK)).with_row_index("row")
     held = [_copies_in(store / SEGMENTS / name, arriving) for name in rivals]
     copies = pl.concat([*held, arriving.with_columns(segment=pl.lit(""))])
     ranked = copies.with_columns(pl.col(_RANK).fill_null(0)).sort(_RANK, descending=True, maintain_order=True)
-    ranked = ranked.with_columns(wins=pl.struct(_IDENTITY).is_first_distinct())
+    ranked = ranked.with_columns(wins=pl.struct(IDENTITY).is_first_distinct())
     for (name,), lost in ranked.filter(~pl.col("wins"), pl.col("segment") != "").group_by("segment"):
         old = read_segment(store / SEGMENTS / str(name))
         rest = old.filter((~pl.int_range(len(old), eager=True).is_in(lost["row"].to_list())).to_arrow())
@@ -130,7 +130,7 @@ def _may_hold(store: Path, manifest: Manifest, hashes: ids.Hashes) -> list[str]:
     for name in list(manifest.segments):
         held = ids.load(store, name)
         if held is None and _readable(store, manifest, name):
-            held = ids.hashes_of(pq.ParquetFile(store / SEGMENTS / name).read(_IDENTITY))
+            held = ids.hashes_of(pq.ParquetFile(store / SEGMENTS / name).read(IDENTITY))
             ids.save(store, name, held)
         if held is not None and wanted.any_in(held) and _readable(store, manifest, name):
             found.append(name)
@@ -145,7 +145,5 @@ def _readable(store: Path, manifest: Manifest, name: str) -> bool:
 
 
 def _copies_in(path: Path, wanted: pl.DataFrame) -> pl.DataFrame:
-    held = pl.scan_parquet(path, glob=False).select(_IDENTITY + _RANK).with_row_index("row")
-    return (
-        held.join(wanted.lazy(), on=_IDENTITY, how="semi").with_columns(segment=pl.lit(path.name)).collect()
-    )
+    held = pl.scan_parquet(path, glob=False).select(IDENTITY + _RANK).with_row_index("row")
+    return held.join(wanted.lazy(), on=IDENTITY, how="semi").with_columns(segment=pl.lit(path.name)).collect()

@@ -13,7 +13,7 @@ from tests.attribution.audit.test_conventions import Agent, search, write
 from tests.attribution.audit.test_mapping import MAPPING, call, find, save
 from tests.attribution.ingest.logs import Transcript
 from tests.attribution.retention.histories import files_with, findings, moment
-from tests.helpers import SECOND, Story, cli, cli_json, deliver, inbox_batches, rows
+from tests.helpers import SECOND, Story, cli, cli_json, deliver, inbox_batches, rows, span_in
 
 SECRET = 'Zoë is "allergic" to canary seed. Her member number is ZX-90817, so ask first'
 TRACES = ("alice", "canary", "ZX-90817")
@@ -202,7 +202,7 @@ def test_mapped_calls(story):
     assert kinds(story.store) == []
 
 
-def test_an_imported_log_is_not_imported_again(tmp_path):
+def test_an_imported_log_is_not_imported_again(tmp_path, caplog):
     log = Transcript("session-of-alice").user("canary").call("Bash", command="canary").save(tmp_path / "logs")
     store = tmp_path / "store"
     assert ma.import_logs(log, store, scope="alice").runs == 1
@@ -210,6 +210,7 @@ def test_an_imported_log_is_not_imported_again(tmp_path):
     for scope in ("alice", None):
         again = ma.import_logs(log, store, scope=scope)
         assert (again.runs, again.spans, again.tool_calls) == (0, 0, 0)
+    assert caplog.text.count("Left out as forgotten") == 2
     assert files_with(store, *TRACES) == {}
 
 
@@ -257,3 +258,81 @@ def test_an_unknown_scope_is_refused_with_near_misses(story):
         with pytest.raises(ma.MechtraceError, match="name the scope"):
             ma.forget(story.store, scope=given)
     assert json.loads((story.store / "manifest.json").read_text())["forgotten"] == []
+
+
+def lose_a_segment(store):
+    [segment] = (store / "segments").iterdir()
+    good = segment.read_bytes()
+    segment.write_bytes(good[:-9])
+    assert rows(store, "from spans") == []
+    return segment, good
+
+
+def test_others_edited_spans_survive_a_restore_a_newer_copy_and_a_prune(story):
+    store, spans = story.store, "select span_id, output from spans order by 1"
+    story.write("diet", SECRET, user="alice")
+    story.act(user="bob", hits={"diet": SECRET}, prompt=SECRET, output=f"I heard: {SECRET}")
+    batches = inbox_batches(store)
+    ma.forget(store, scope="alice")
+    edited = rows(store, spans)
+    segment, good = lose_a_segment(store)
+    segment.write_bytes(good)
+    shutil.rmtree(store / "set-aside")
+    assert rows(store, spans) == edited
+
+    span_in(batches[-1]).end_time_unix_nano += SECOND
+    deliver(store, batches)
+    assert rows(store, "select duration_ms > 1000, output from runs") == [(True, "I heard: [forgotten]")]
+    assert files_with(store, *TRACES) == {}
+
+    ma.prune(store, older_than=moment(story.now + 5 * SECOND))
+    deliver(store, batches)
+    assert rows(store, spans) == [(span_id, None) for span_id, _ in edited]
+    assert rows(store, "select scope, incomplete from runs") == [("bob", False)]
+    assert files_with(store, *TRACES) == {}
+
+
+def test_a_lost_segment_must_be_restored_or_given_up_first(story):
+    store = story.store
+    story.write("diet", SECRET, user="alice")
+    ma.open(store)
+    segment, _ = lose_a_segment(store)
+    with pytest.raises(ma.MechtraceError, match=r"First restore it .* or accept the loss"):
+        ma.forget(store, scope="alice")
+    manifest = json.loads((store / "manifest.json").read_text())
+    (store / "manifest.json").write_text(json.dumps(manifest | {"lost": {}, "seals": {}}))
+    assert ma.forget(store, scope="alice").deleted == [f"set-aside/{segment.name}"]
+    assert files_with(store, *TRACES) == {}
+
+
+def test_an_unfinished_run_that_got_their_items_is_reported_and_cleared_by_the_next_forget(story):
+    story.write("diet", SECRET, user="alice")
+    with mt.run(scope="bob") as run:
+        with mt.tool("early", arguments="his own"), mt.memory_read(query="q") as read:
+            read.returned({"diet": SECRET})
+        assert run.id in cli("forget", "--store", story.store, "--scope", "alice").stderr
+        with mt.llm("m", prompt=SECRET):
+            run.output = SECRET
+    done = ma.forget(story.store, scope="alice")
+    assert (done.edited, done.unfinished) == (2, [])
+    assert files_with(story.store, *TRACES) == {}
+    assert "his own" in rows(story.store, "select input from spans where tool_name = 'early'")[0][0]
+    assert ma.forget(story.store, scope="alice").edited == 0
+
+
+def test_keys_that_stay_are_reported_and_keys_in_json_go(story):
+    story.write("phone:alice@x.org", "Call after six", user="alice", scope="team")
+    story.write("diet", SECRET, user="alice")
+    story.act(user="bob", hits={"diet": SECRET}, tool={"ZX-90817": 1, "role": 2})
+    said = cli("forget", "--store", story.store, "--scope", "alice").stdout
+    assert "may name the user: phone:alice@x.org" in said
+    [(arguments,)] = rows(story.store, "select input from spans where tool_name = 'submit'")
+    assert json.loads(arguments) == {"[forgotten 1]": 1, "role": 2}
+
+
+def test_a_text_that_they_copied_from_a_shared_scope_stays_with_its_other_readers(story):
+    policy = "Refunds are accepted within thirty days of purchase with a receipt"
+    story.write("policy", policy, user="alice")
+    story.search({"kb1": policy}, user="bob", scope="kb")
+    assert ma.forget(story.store, scope="alice").edited == 0
+    assert rows(story.store, "select content from reads") == [(policy,)]

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -8,6 +9,7 @@ import pytest
 import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace_attribution._retention import remnants
+from mechtrace_attribution._store.manifest import Manifest
 from tests.attribution.audit.test_conventions import Agent, search, write
 from tests.attribution.audit.test_mapping import MAPPING, find, save
 from tests.attribution.ingest.logs import Transcript
@@ -27,7 +29,7 @@ def live_with(store, *words):
 
 
 def test_old_runs_go_and_their_memories_keep_their_lineage(story, tmp_path):
-    store = story.store
+    store, story.now = story.store, story_ns(datetime.now(UTC) - timedelta(hours=1))
     writer = story.write("host", OLD)
     story.act(hits={"host": OLD}, input="asked-canary", prompt=f"prompt-canary {OLD}", output="said-canary")
     story.write("host", NEW)
@@ -69,6 +71,7 @@ def test_old_runs_go_and_their_memories_keep_their_lineage(story, tmp_path):
     for name, scope in (("all.jsonl", None), ("some.pb", "u")):
         assert ma.export(tmp_path / name, store, scope=scope).runs == 5
         ma.import_logs(tmp_path / name, copy := tmp_path / f"{name}-copy")
+        assert ma.import_logs(tmp_path / name, copy).spans == 0
         assert findings(copy) == after
         assert rows(copy, "select count(*) from runs") == [(5,)]
 
@@ -158,11 +161,12 @@ def test_importing_a_log_again_brings_its_run_back(tmp_path):
     log = (
         Transcript("s1").loads("- Deploys go out on Fridays").user("hello-canary").call("Bash").save(tmp_path)
     )
-    ma.import_logs(log, store := tmp_path / "store")
+    first = ma.import_logs(log, store := tmp_path / "store", scope="given")
     spans = rows(store, "select * from spans order by span_id")
     assert ma.prune(store, older_than=datetime(2100, 1, 1)).remnants > 0
     assert rows(store, "from spans") == []
-    ma.import_logs(log, store)
+    ma.prune(store, older_than=datetime(2100, 1, 1))
+    assert ma.import_logs(log, store) == first
     assert rows(store, "select * from spans order by span_id") == spans
 
 
@@ -187,6 +191,9 @@ def test_ages_and_bad_input(tmp_path):
     for age, runs in (("30d", 0), ("30 days", 0), ("8w", 0), ("12h", 1), ("2001-01-01", 0), (now.date(), 1)):
         assert cli_json("prune", "--store", store, "--older-than", age, "--dry-run")["runs"] == runs
     assert "is not a time" in cli("prune", "--store", store, "--older-than", "30", status=2).output
+    for age, why in (("1m", "minutes or months"), ("2999-01-01", "in the future")):
+        assert why in cli("prune", "--store", store, "--older-than", age, status=2).output
+    assert cli_json("prune", "--store", store, "--older-than", "1min", "--dry-run")["runs"] == 1
     assert "no store" in cli("prune", "--store", tmp_path / "none", "--older-than", "1d", status=2).output
     for bad in (timedelta(days=-1), 30, "30d"):
         with pytest.raises(ma.MechtraceError, match="older_than is"):
@@ -208,3 +215,29 @@ def test_a_store_that_was_pruned_and_forgotten_opens_whole(tmp_path):
     assert rows(store, "select scope, count(*) from runs group by all") == [("bob", 8)]
     assert kinds(store) == expected
     assert files_with(store, "alice", "peanuts") == {}
+
+
+def test_a_live_writer_keeps_no_pruned_text_and_its_open_run_ends_incomplete(story):
+    story.write("host", NEW)
+    with mt.run(scope="u") as run:
+        with mt.memory_read(key="host") as read:
+            read.returned(NEW)
+        with mt.llm("m", prompt=f"canary {NEW}"):
+            pass
+        ma.prune(story.store, older_than=moment(story.now + 10**6))
+        assert [name for name in files_with(story.store, "canary") if name.startswith("inbox")] == []
+        with mt.llm("m", prompt="Say goodbye"):
+            run.output = "Goodbye"
+    story.idle()
+    assert rows(story.store, "select run_id from runs where incomplete") == [(run.id,)]
+    assert kinds(story.store) == []
+
+
+def test_a_read_only_store_says_so(story, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "no writing")
+
+    story.write("host", OLD)
+    monkeypatch.setattr(Manifest, "save", refuse)
+    for words in (("prune", "--older-than", "1d"), ("forget", "--scope", "u")):
+        assert "is read-only" in " ".join(cli(*words, "--store", story.store, status=2).output.split())

@@ -13,7 +13,10 @@ own AS (
 ),
 alike AS (
     SELECT l.event, l.item, l.key, l.words
-    FROM _links l JOIN own o USING (hash) WHERE (o.ns <= l.end_ns OR NOT l.scope_known) AND NOT l.names_scope
+    FROM _links l JOIN own o USING (hash) JOIN staying e USING (event)
+    WHERE (o.ns <= l.end_ns OR NOT l.scope_known) AND NOT l.names_scope
+        -- A read that names a third scope got that scope's own copy.
+        AND (NOT e.scope_known OR e.scope IN ($scope, coalesce(e.run_scope, e.scope)))
     -- A write outside any run, of what they then read.
     UNION ALL
     SELECT w.event, NULL, w.key, w.words FROM _written w SEMI JOIN (FROM _links WHERE scope = $scope) USING (channel, key, hash)
