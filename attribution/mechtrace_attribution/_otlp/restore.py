@@ -14,12 +14,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from mechtrace import _catalogues
 from mechtrace import _conventions as names
 from mechtrace_attribution._store.rows import Row
-from mechtrace_attribution._store.schema import TYPED
+from mechtrace_attribution._store.schema import IDENTITY, TYPED
 
 # The serialised resource and instrumentation scope that a span came with, and the span.
 Restored = tuple[bytes, Span]
 
-_IDENTITY = ["trace_id", "span_id"]
 _ROWS_AT_ONCE = 1024
 _TRACER_ORDER = ("id", "hash", "words", "content", "scope", "whole_hash", "deleted")
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -37,8 +36,8 @@ def spans_in(segments: list[Path], chosen: pl.DataFrame | None) -> Iterator[Rest
 def _rows(segment: pq.ParquetFile, chosen: pl.DataFrame | None) -> Iterator[Row]:
     wanted, offset = None, 0
     if chosen is not None:
-        ids = pl.DataFrame(segment.read(_IDENTITY))
-        marked = ids.join(chosen.with_columns(wanted=True), on=_IDENTITY, how="left", maintain_order="left")
+        ids = pl.DataFrame(segment.read(IDENTITY))
+        marked = ids.join(chosen.with_columns(wanted=True), on=IDENTITY, how="left", maintain_order="left")
         wanted = marked["wanted"].fill_null(False)
         if not wanted.any():
             return

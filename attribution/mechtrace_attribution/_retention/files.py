@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from mechtrace._content import content_hash
 from mechtrace._inbox import INBOX, SUFFIX, seal
-from mechtrace._integrations._folder_seen import _FOLDER as _FILES_SEEN
+from mechtrace._integrations._folder_seen import FOLDER as _FILES_SEEN
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import forgotten, reruns
 from mechtrace_attribution._store.damage import SET_ASIDE

@@ -14,7 +14,7 @@ from mechtrace._content import content_hash
 from mechtrace._integrations._shared import current_run, joining_run, remember
 
 Identity = tuple[str, ...]
-_FOLDER = "files_seen"
+FOLDER = "files_seen"
 _GONE = "gone"
 
 _without_store: OrderedDict[Identity, str] = OrderedDict()
@@ -67,4 +67,4 @@ def note(identity: Identity, mark: str) -> None:
 
 def _entry(identity: Identity) -> Path | None:
     store = None if _recorder.active is None else _recorder.active.settings.store
-    return None if store is None else store / _FOLDER / content_hash(json.dumps(identity))
+    return None if store is None else store / FOLDER / content_hash(json.dumps(identity))

@@ -29,6 +29,7 @@ T = TypeVar("T")
 DERIVED = "derived"
 LARGE_SPANS = 300_000
 
+_SLOW_SPANS = 1_000_000
 _MOST_WORKERS = 8
 # DuckDB spills to the temporary folder past this.
 _MEMORY = "1500MB"
@@ -91,6 +92,8 @@ class _Cache:
             raise StepError(f"the audit stopped: {error}") from error
 
     def _rebuilt(self) -> Index:
+        if self._spans >= _SLOW_SPANS:
+            _log.warning("Auditing all %s spans. The next audit does only what changed.", f"{self._spans:,}")
         self._clear()
         places, extent = self._dealer.deal_all(self._database(), self._segments, self._tools)
         return self._commit(Index(self._key).places, places, extent)
