@@ -85,6 +85,8 @@ class Store:
         self._inputs: tuple[list[Path], list[Path], ToolMap] | None = None
         self._analysis: Analysis
         up_to_date(path)
+        for result in reruns.results(path, reruns.BLAME):
+            reruns.load_result(result)  # so that one which cannot be read is refused now
 
     def sql(self, query: str) -> pl.DataFrame:
         """Runs a DuckDB query over the views in docs/sql.md: spans, runs, reads, findings and more."""

@@ -110,7 +110,9 @@ def test_findings_are_attached_once_and_the_audit_survives(story, stale):
 
 def test_a_confirmed_finding_is_marked(story, stale):
     culprit = {"channel": "memory", "source": "", "key": "city", "hashes": []}
-    verdict = {"question": "blame", "blamed_run": stale, "scope": "u", "culprits": [culprit]}
+    culprit |= {"scope": "", "excerpt": None, "findings": [], "effect": 1, "ci": [0.3, 1]}
+    verdict = {"question": "blame", "blamed_run": stale, "scope": "u", "culprits": [culprit], "items": 1}
+    verdict |= {"outcome": "confirmed", "explanation": "", "reruns": 0, "history": [], "notes": []}
     reruns.save_result(reruns.create(story.store, reruns.BLAME), verdict)
     export("out.pb", story.store)
     [marked] = [one for one, *_ in read("out.pb").values() if "events" in one]
