@@ -46,6 +46,7 @@ def build(folder, spans):
 
 def scan(store):
     files = [str(path) for path in (store / "segments").iterdir()]
+    duckdb.execute("SET enable_progress_bar = false")
     return duckdb.execute("SELECT max(hash(COLUMNS(*))) FROM read_parquet(?)", [files]).fetchall()
 
 
