@@ -143,14 +143,8 @@ def _run_all(jobs: list[Job]) -> None:
             one.run()
     cores = os.cpu_count() or 1
     workers = max(min(cores, len(ordinary), _MOST_WORKERS), 1)
-    share = sum(one.spans for one in ordinary) / workers
-
-    def run(one: Job) -> None:
-        outlasts_the_rest = one.spans > 1.1 * share
-        one.run(threads=cores if outlasts_the_rest else cores // workers, memory_limit=_MEMORY)
-
     pool = ThreadPoolExecutor(workers)
     try:
-        list(pool.map(run, ordinary))
+        list(pool.map(lambda one: one.run(threads=cores // workers, memory_limit=_MEMORY), ordinary))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -82,11 +82,9 @@ class Dealer:
 
     def _packed(self, sizes: pl.DataFrame, part: int) -> Iterator[tuple[str, int, int, int]]:
         """The largest first. A scope is never split, so one that is over the size is a part by itself."""
-        share = 1.05 * sum(sizes["spans"]) / (os.cpu_count() or 1)  # so that a few spans still use every core
-        size = min(self.size, max(share, self.size / 4))
         shelf = in_part = on_shelf = 0
         for home, spans in sizes.sort("spans", "home", descending=True).iter_rows():
-            if in_part and in_part + spans > size:
+            if in_part and in_part + spans > self.size:
                 part, shelf, in_part, on_shelf = part + 1, 0, 0, 0
             elif on_shelf >= self.size / _SHELVES_IN_GROUP:
                 shelf, on_shelf = shelf + 1, 0
