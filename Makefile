@@ -24,7 +24,7 @@ browser: .venv/.installed-dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium
 
-# The first run builds a store of ten million spans in .bench, and needs 6 GB there.
+# The first run builds a store of ten million spans in .bench, and needs 5 GB there.
 bench: .venv/.installed .venv/phoenix/.installed
 	$(BIN)/python benchmarks/tracing.py
 	$(BIN)/python benchmarks/ingest.py
