@@ -33,8 +33,8 @@ def parse_json(text: str | bytes, source: object, first_line: int = 1) -> Any:
         raise MechtraceError(f"{source}, line {first_line + error.line - 1}: {error}") from None
 
 
-def loads(text: str | bytes) -> Any:
-    too_deep = f"JSON nested too deeply: over the limit of {MAX_DEPTH} levels"
+def loads(text: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
+    too_deep = f"JSON nested too deeply: over the limit of {max_depth} levels"
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
@@ -50,7 +50,7 @@ def loads(text: str | bytes) -> Any:
     opened = (
         text.count("[") + text.count("{") if isinstance(text, str) else text.count(b"[") + text.count(b"{")
     )
-    if opened > MAX_DEPTH and _is_too_deep(value):
+    if opened > max_depth and _is_too_deep(value, max_depth):
         raise NotJson(too_deep)
     return value
 
@@ -68,9 +68,9 @@ def _explained(error: json.JSONDecodeError) -> NotJson:
     return NotJson(f"{why}; JSON Lines must be UTF-8, with one object on each line", error.lineno)
 
 
-def _is_too_deep(value: Any) -> bool:
+def _is_too_deep(value: Any, max_depth: int) -> bool:
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
+    for _ in range(max_depth):
         inner = (holder.values() if type(holder) is dict else holder for holder in level)
         if not (level := [item for items in inner for item in items if type(item) in (dict, list)]):
             return False

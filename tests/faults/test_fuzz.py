@@ -186,6 +186,15 @@ def test_a_damaged_result_is_read_or_refused_by_name(released, kind):
     fuzz_in_place(path, store.verdicts if kind == "blame" else store.experiments)
 
 
+def test_a_deeply_nested_result_is_refused_before_a_table_is_made_of_it(released):
+    [path] = released.glob("experiments/*/result.json")
+    result = json.loads(path.read_bytes())
+    result["episodes"][0]["switches"] = "NESTED_400_"
+    path.write_bytes(mutation.as_json(result))
+    with pytest.raises(ma.MechtraceError, match=r"result\.json is damaged .* limit of 30 levels"):
+        ma.open(released).experiments()
+
+
 def test_a_damaged_catalogue_in_a_store_leaves_its_hash(released):
     [path] = released.glob("catalogues/*")
     fuzz_in_place(path, lambda: _catalogues.put_back(released, {_conventions.CATALOGUE: path.stem}))

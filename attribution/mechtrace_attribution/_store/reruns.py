@@ -19,6 +19,8 @@ from mechtrace_attribution._store.fold import ensure_store
 EXPERIMENTS, BLAME = "experiments", "blame"
 RESULT = "result.json"
 FORMAT = 1
+# A saved result is a few levels deep, and the time to make a table of it grows with the cube of its depth.
+_MAX_DEPTH = 30
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -45,7 +47,7 @@ def results(store: Path, kind: str) -> list[Path]:
 
 def load_result(path: Path) -> dict[str, Any]:
     try:
-        result = dict(loads(path.read_bytes()))
+        result = dict(loads(path.read_bytes(), _MAX_DEPTH))
         if result["format"] > FORMAT:
             raise MechtraceError(f"{path} was saved by a newer mechtrace: upgrade it")
         _check(path.parent, result)
