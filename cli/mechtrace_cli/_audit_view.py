@@ -9,6 +9,7 @@ import polars as pl
 
 from mechtrace._inbox import store_path
 from mechtrace_attribution import Audit
+from mechtrace_attribution._audit import coverage
 from mechtrace_attribution._triage import SETTLED, triaged
 from mechtrace_cli._output import SEVERITY_STYLES, command, plural, print_json, say, say_wrapped
 
@@ -52,6 +53,7 @@ def print_audit(
         _print_the_rest(audit, faults.filter(~pl.col("active")))
         _print_settled(audit.findings.filter(is_settled)["triage"].to_list())
     _print_scores(audit)
+    _print_coverage(audit)
     for sentence in audit.limits():
         say_wrapped(sentence, "Note: ", "dim")
     if suggest:
@@ -76,6 +78,8 @@ def _print_summary(audit: Audit, faults: pl.DataFrame) -> None:
     found = ", ".join(plural(active.count(s), s) for s in ("error", "warning") if s in active)
     size = ", ".join(plural(getattr(audit, f"{noun}s"), noun) for noun in ("run", "span", "write", "read"))
     say((found or "No active findings", "bold"), f" in {size}")
+    if unchecked := sum(not one["checked"] for one in audit.coverage.values()):
+        say(f"{unchecked} of the {len(audit.coverage)} kinds of finding could not be checked: see Coverage.")
     if not (audit.writes or audit.pruned_writes):
         say("No memory or skill write was traced, so most rules had nothing to check.")
 
@@ -129,11 +133,12 @@ def _print_the_rest(audit: Audit, mended: pl.DataFrame) -> None:
 
 def _print_scores(audit: Audit) -> None:
     say()
+    caveats = {"freshness": coverage.freshness_caveat(audit.coverage)}
     for name, meaning in _MEANINGS.items():
         if name in audit.score_counts:
             good, total = audit.score_counts[name]
             low, high = audit.score_intervals[name]
-            said = meaning.format(good=good, total=total)
+            said = meaning.format(good=good, total=total) + caveats.get(name, "")
             say(
                 (f"{name:<10} {good / total:.2f}", "bold"),
                 (f" ({low:.2f} to {high:.2f})", "dim"),
@@ -147,3 +152,12 @@ def _print_scores(audit: Audit) -> None:
             )
     if cost := audit.cost_summary():
         say((f"{'cost':<10} ", "bold"), cost)
+
+
+def _print_coverage(audit: Audit) -> None:
+    say()
+    say(("Coverage", "bold"))
+    for step, kinds in coverage.by_step(audit.coverage).items():
+        say_wrapped(kinds, "  - ")
+        if step:
+            say_wrapped(step, "    ", "dim")

@@ -31,7 +31,7 @@ def print_check(audit: Audit, gate: Gate, *, as_json: bool, sliced: bool) -> Non
         say(f"... and {len(gate.failing) - _SHOWN:,} more (--json lists them)")
     for threshold in gate.thresholds:
         say(("ok   ", "green") if threshold.passed else ("FAIL ", "bold red"), str(threshold))
-    for note in _notes(audit):
+    for note in _notes(audit, gate):
         say_wrapped(note, "Note: ", "dim")
     if gate.unused and not sliced:
         say((f"Note: {len(gate.unused):,} of the baseline's entries match nothing now.", "dim"))
@@ -59,7 +59,7 @@ def junit(audit: Audit, gate: Gate) -> str:
     found = {finding["kind"] for finding in gate.failing + gate.accepted + gate.settled}
     for kind in gate.kinds:
         if kind not in found:
-            unjudged = kind in audit.unavailable or not audit.spans
+            unjudged = kind in audit.unavailable or not audit.coverage[kind]["checked"]
             case(kind, "no findings", "skipped" if unjudged else "", "There was too little to judge by.")
     for threshold in gate.thresholds:
         case("thresholds", threshold.name, "" if threshold.passed else "failure", str(threshold))
@@ -83,7 +83,7 @@ def markdown(audit: Audit, gate: Gate) -> str:
         lines += ["", f"And {len(gate.failing) - _SHOWN:,} more."] * (len(gate.failing) > _SHOWN) + [""]
     lines += [f"- {'Passed' if one.passed else '**Failed**'}: {one}" for one in gate.thresholds]
     scores = (f"`{name}` {figure(value)}" for name, value in audit.scores.items())
-    lines += [f"- Scores: {', '.join(scores)}", *(f"- {note}" for note in _notes(audit))]
+    lines += [f"- Scores: {', '.join(scores)}", *(f"- {note}" for note in _notes(audit, gate))]
     return "\n".join(lines) + "\n"
 
 
@@ -98,11 +98,15 @@ def _headline(audit: Audit, gate: Gate) -> str:
     return f"{'Passed' if gate.passed else 'Failed'}: {', '.join(facts)}"
 
 
-def _notes(audit: Audit) -> list[str]:
+def _notes(audit: Audit, gate: Gate) -> list[str]:
     nothing = (
         "No read or write was traced, so there was nothing to check. --min reads=1 makes that a failure."
     )
-    return [nothing] * (not audit.reads + audit.writes) + audit.limits()
+    if not audit.reads + audit.writes:
+        return [nothing, *audit.limits()]
+    unchecked = ", ".join(kind for kind in gate.kinds if not audit.coverage[kind]["checked"])
+    note = f"Too little was recorded to check {unchecked}. `mechtrace audit` says what would enable each."
+    return [note] * bool(unchecked) + audit.limits()
 
 
 def _about(finding: Finding) -> str:

@@ -66,6 +66,7 @@ class _Tools:
             pl.col("run_ids").list.tail(3),
         )
         summary = {"runs": audit.runs, "scores": audit.scores, "limits": audit.limits()}
+        summary |= {"coverage": audit.coverage}
         return summary | {"findings": _page(brief, limit, offset)}
 
     def get_finding(self, finding_id: str) -> Answer:

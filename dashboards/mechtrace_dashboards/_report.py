@@ -36,6 +36,7 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
         notice(" · ".join([*about, ", ".join(size)])),
         summary.tiles(audit, overview.trend(store, scope, since)),
         summary.funnel(overview.funnel(store, scope, since)),
+        summary.coverage(audit),
         *map(notice, filter(None, [audit.cost_summary(), *audit.limits()])),
         *_findings(store, audit.findings),
         *_verdicts(overview.verdicts(store, scope, since)),

@@ -17,7 +17,7 @@ from mechtrace._content import _WORD
 from mechtrace._mapping import ToolMap
 from mechtrace_attribution._audit import mapped, tool_tables
 from mechtrace_attribution._audit.registry import CAUSES, KINDS, TOOL_KINDS
-from mechtrace_attribution._audit.text import lexicon, tables, vocabulary
+from mechtrace_attribution._audit.text import events, functions, lexicon
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.reruns import load_result
 from mechtrace_attribution._store.schema import SCHEMA
@@ -28,7 +28,7 @@ SCOPE_STEPS = (
     *LINEAGE_STEPS,
     *("07_passages", "08_terms", "_disagreements", "09_updates", "10_spoken", "11_uses", "12_costs"),
     *("13_offers", "14_faults", *(f"findings/{kind}" for kind in KINDS if kind not in TOOL_KINDS)),
-    *("15_suspected", "16_counts"),
+    *("15_suspected", "16_counts", "17_recorded"),
 )
 # These read only the tables in groups.job.HANDED_OVER.
 ACROSS_STEPS = (
@@ -42,7 +42,7 @@ _TEXT_VARIABLES = {
     "denied": lexicon.DENIED,
     "outdated": lexicon.OUTDATED,
     "outdated_after": lexicon.OUTDATED_AFTER,
-    "relations": sorted(vocabulary.RELATIONS),
+    "diary": events.DIARY,
     "word": _WORD.pattern.replace(r"\w", r"[\pL\pN_]"),
     "narrow": f"{_ASCII} ---'",
     "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000\u2010\u2011\u2212\u2019",
@@ -90,7 +90,7 @@ class Database:
             db.execute(f"SET VARIABLE {name} = ?::BIGINT", [round(number)])
         for name, value in _TEXT_VARIABLES.items():
             db.execute(f"SET VARIABLE {name} = ?", [value])
-        db.create_function("_terms_of", tables.terms, ["VARCHAR"], tables.TERMS, type="arrow")  # type: ignore[call-overload]
+        functions.register(db)
         self.add("_gaps", pl.DataFrame(gaps, {"start_ns": pl.Int64, "end_ns": pl.Int64}, orient="row"))
         self.run("00_macros")
 
@@ -158,7 +158,7 @@ class Database:
             for name, frame in tool_tables.tables(query, self._store).items():
                 self.add(name, frame)
         elif step == "_disagreements":
-            self.add(step, tables.disagreements(query("SELECT DISTINCT * FROM _candidates")))
+            self.add(step, functions.disagreements(query("SELECT DISTINCT * FROM _candidates")))
         elif kind := step.partition("findings/")[2]:
             self.db.execute(
                 f"INSERT INTO _faults BY NAME SELECT ? AS kind, * FROM (\n{read_sql(step)}\n)", [kind]

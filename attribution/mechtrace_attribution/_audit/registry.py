@@ -1,6 +1,6 @@
 """What each kind of finding is called, how grave it is, and what to do about it.
 
-A new finding is an entry here, a file of the same name in sql/findings/, and its test.
+A new finding is an entry in CAUSES and NEEDS, a file of the same name in sql/findings/, and its test.
 In a sentence, {0} is the item, {1} the runs it touched ("2 runs") and {2} the SQL file's `detail`.
 """
 
@@ -21,6 +21,7 @@ class Cause(NamedTuple):
 
 _INVALIDATE = "Find the cache, index or replica between the store and this read, and update it on every {}."
 _RELOAD = "Reload memory when a session is resumed, or start a new session after memory changes."
+_MAKE_IT_FIT = "Raise the limit on what is loaded, or split the item so that each part fits."
 _ROUTES = (
     (
         "stale_read",
@@ -158,7 +159,16 @@ CAUSES = (
         "cut",
         title="Only the start of an item was read",
         sentence="{0} was cut short in {1}, to {2}.",
-        advice="Raise the limit on what is loaded, or split the item so that each part fits.",
+        advice=_MAKE_IT_FIT,
+        severity="warning",
+        role="read cut short",
+    ),
+    Cause(
+        "truncated_read",
+        "reported",
+        title="The agent said that it loaded only the start of an item",
+        sentence="{0} was cut short in {1}. The notice says: {2}",
+        advice=_MAKE_IT_FIT,
         severity="warning",
         role="read cut short",
     ),
@@ -213,6 +223,24 @@ CAUSES = (
         title="Reads of the key returned other content",
         sentence="{0} was never read as written: reads of its key returned content from no traced write.",
         advice="Normal if it was edited outside the agent. If the read reformats it, record the stored text.",
+        severity="hint",
+        role="written",
+    ),
+    Cause(
+        "never_read",
+        "diary",
+        title="Dated notes were not opened again",
+        sentence="{0} is a dated note, and no later run opened it as it was then.",
+        advice="Normal for a diary. Move what should last into the memory that is loaded.",
+        severity="hint",
+        role="written",
+    ),
+    Cause(
+        "never_read",
+        "last_edit",
+        title="Skills or files have not been read since an edit",
+        sentence="{0} was read {2}.",
+        advice="Normal if no task has needed it since.",
         severity="hint",
         role="written",
     ),
@@ -346,16 +374,52 @@ CAUSES = (
     ),
 )
 
+# What a run must have had recorded for a rule to judge it, and the step that records it.
+STEPS = {
+    "runs": "Put each request in a run: mt.run, or mt.instrument for your framework.",
+    "writes": "Trace what the agent saves: mt.instrument, mt.memory_write, or a mapping file for its tools.",
+    "reads": "If the other runs read memory, trace it: mt.instrument, mt.memory_read, or a mapping file.",
+    "results": "Record what each read returns: read.returned. Most agents' own logs leave that out.",
+    "placed": "Give each read its time and its scope: scope=, or mt.bind in a thread.",
+    "keys": "Only a read by key can show it. If the store has keys, give key= on reads.",
+    "scopes": "Say whose run it is: scope= on mt.run, or user.id on its spans.",
+    "text": 'Record the text of items: content= on writes, read.returned on reads, and capture="full".',
+    "short_items": "Keep one fact in each memory: only items of up to 400 characters are compared.",
+    "old_values": "No value was plainly replaced. When a fact changes, write its key again, or use retires=.",
+    "acts": "Record what each run answers and calls: run.output, and arguments= on mt.tool.",
+    "whole_texts": "Keep each text under 1,000,000 characters, and split runs of thousands of steps.",
+    "prompts": "Record the prompt of each model call: prompt= on mt.llm. Most agents' own logs leave it out.",
+    "inputs": "Record what each run was asked: input= on mt.run.",
+    "outcomes": "Say whether each run passed: run.score, or mt.score afterwards.",
+    "skills": "If the other runs load skills, trace it: mt.skill_read.",
+    "offers": "Record the tools that each run is offered: mt.tools_offered.",
+}
+STEPS |= {"all_results": STEPS["results"], "read_text": STEPS["text"], "schemas": STEPS["offers"]}
+
+_READS = ("reads", "results", "placed")
+# In the order in which to take their steps. coverage.py and sql/17_recorded.sql say which runs have each.
+NEEDS = {
+    "stale_read": ("writes", *_READS),
+    "scope_leak": (*_READS, "scopes"),
+    "lost_write": ("writes", *_READS, "keys"),
+    "lost_update": ("writes", *_READS),
+    "failed_write": ("writes",),
+    "truncated_read": ("writes", *_READS, "text"),
+    "never_read": ("writes", "all_results"),
+    "duplicate": ("writes",),
+    "stale_use": ("writes", "text", "acts", "whole_texts", "old_values"),
+    "stale_copy": ("writes", "text", "old_values"),
+    "conflict": ("writes", *_READS, "read_text", "short_items"),
+    "not_delivered": ("reads", "results", "read_text", "whole_texts", "prompts"),
+    "missed_recall": ("all_results", "text", "inputs", "whole_texts", "outcomes"),
+    "never_used": ("reads", "results", "read_text", "acts", "whole_texts"),
+    "stale_skill": ("offers", "skills"),
+    "invalid_call": ("schemas",),
+    "tool_neighbour": ("offers",),
+}
+
 KINDS = tuple(dict.fromkeys(cause.kind for cause in CAUSES))
 # The kinds that are about no version, and are found in sql/across/1_tools.sql.
 TOOL_KINDS = ("invalid_call", "tool_neighbour")
 # The kinds that cannot be judged without text.
-TEXT_KINDS = (
-    "stale_use",
-    "stale_copy",
-    "conflict",
-    "not_delivered",
-    "never_used",
-    "missed_recall",
-    "truncated_read",
-)
+TEXT_KINDS = tuple(kind for kind, needs in NEEDS.items() if {"text", "read_text"} & {*needs})

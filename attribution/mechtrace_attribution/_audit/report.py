@@ -1,25 +1,28 @@
 """The audit of a store, or of a slice of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
 
-from mechtrace_attribution._audit import scores
+from mechtrace_attribution._audit import coverage, scores
 from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.coverage import Coverage
 from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.registry import TEXT_KINDS
 from mechtrace_attribution._audit.scores import IN_SLICE
+from mechtrace_attribution._wording import plural
 
 _COUNTS = (
     *("spans", "spans_outside_runs", "reads", "writes"),
-    *("unobservable_reads", "unscoped_events", "versions_without_text", "pruned_writes"),
+    *("unobservable_reads", "unscoped_events", "versions_without_text", "versions_cut", "pruned_writes"),
 )
 _COSTS = ("memory_tokens", "unused_tokens", "unused_share", "input_tokens")
 _TOTALS = f"""
 FROM (
     SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
-        count(*) FILTER (NOT finished) AS unfinished_runs
+        count(*) FILTER (NOT finished) AS unfinished_runs,
+        count(*) FILTER (run_id IN (SELECT run_id FROM _recorded WHERE at_limit)) AS runs_at_limit
     FROM _runs WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}
 ), (
     SELECT {", ".join(f"coalesce(sum({name}), 0)::BIGINT AS {name}" for name in _COUNTS)},
@@ -88,6 +91,11 @@ class Audit:
     spans_outside_runs: int
     # Writes of pruned runs, which are kept for lineage and are not among `writes`.
     pruned_writes: int = 0
+    # For each kind: `checked`, in how many `runs`, their `share`, and the step that would `enable` the rest.
+    coverage: dict[str, Coverage] = field(default_factory=dict)
+    # Versions whose text passed the tracer's limit, and runs with such a text or too long to search whole.
+    versions_cut: int = 0
+    runs_at_limit: int = 0
 
     def groups(self) -> list[pl.DataFrame]:
         """The findings by kind and cause across scopes, worst first. Mended ones form their own groups."""
@@ -102,13 +110,20 @@ class Audit:
 
     def hint_rate(self) -> str | None:
         """The hints as one sentence: in a large store most items are rarely wanted, and that is no fault."""
-        hints = self.findings.filter(severity="hint")["kind"].to_list()
+        hints, causes = (
+            self.findings.filter(severity="hint")["kind", "cause"].to_dict(as_series=False).values()
+        )
+        diaries, edits = causes.count("diary"), causes.count("last_edit")
         parts = []
-        if unread := hints.count("never_read"):
+        if unread := hints.count("never_read") - diaries - edits:
             total = self.score_counts["read_rate"][1]
             parts.append(
                 f"{unread:,} of {total:,} versions ({unread / total:.0%}) went unread in favour of others."
             )
+        if diaries:
+            parts.append(f"{plural(diaries, 'dated note')} went unopened.")
+        if edits:
+            parts.append(f"{plural(edits, 'edit')} of a skill or file that had been read went unread.")
         if unused := hints.count("never_used"):
             versions = "version was" if unused == 1 else "versions were"
             parts.append(f"{unused:,} {versions} read often with no sign of use.")
@@ -139,6 +154,12 @@ class Audit:
             (self.unscoped_events, "memory event", "of unknown scope, and not judged: use scope= or mt.bind"),
             (self.incomplete_runs, "run", "missing spans, so no finding rests on what is absent there"),
             (self.unfinished_runs, "run", "unfinished: still going, killed, or only partly imported"),
+            (self.versions_cut, "version", "over the limit of 1,000,000 characters, and not compared"),
+            (
+                self.runs_at_limit,
+                "run",
+                "too long to read whole, so no finding rests on what is absent there",
+            ),
             (self.spans_outside_runs, "span", "outside any run"),
             (self.pruned_writes, "write", "left from pruned runs, so read_rate may err high"),
         )
@@ -154,8 +175,10 @@ def audit(analysis: Database, scope: str | None, since: datetime | None) -> Audi
     within = scores.slice_of(scope, since)
     measured = {row["score"]: row for row in scores.table(analysis, None, scope, since).iter_rows(named=True)}
     totals = analysis.query(_TOTALS, within).row(0, named=True)
+    findings = analysis.query(f"FROM findings WHERE {IN_SLICE.format(time='last_seen')}", within)
     return Audit(
-        findings=analysis.query(f"FROM findings WHERE {IN_SLICE.format(time='last_seen')}", within),
+        findings=findings,
+        coverage=coverage.measure(analysis, within, set(findings["kind"].unique())),
         scores={name: measured[name]["value"] if name in measured else None for name in scores.NAMES},
         score_counts={name: (row["sum"], row["count"]) for name, row in measured.items()},
         score_intervals={name: (row["low"], row["high"]) for name, row in measured.items()},

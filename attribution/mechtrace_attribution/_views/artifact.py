@@ -91,7 +91,10 @@ FROM (FROM _events WHERE event IN (SELECT unnest($events::BIGINT[]))) e
 LEFT JOIN _runs r USING (run_id)
 """
 
-_TEXTS = "SELECT version, text, length FROM _contents WHERE version IN (SELECT unnest($versions::BIGINT[]))"
+_TEXTS = """
+SELECT version, left(text, 20000) AS text, length FROM _contents
+WHERE version IN (SELECT unnest($versions::BIGINT[]))
+"""
 
 _NAMESAKES = "SELECT DISTINCT scope, channel, source, key FROM _versions WHERE key = $key ORDER BY ALL"
 

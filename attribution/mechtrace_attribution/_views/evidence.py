@@ -75,7 +75,7 @@ touched AS MATERIALIZED (
     ) o JOIN _runs r USING (run_id)
     QUALIFY row_number() OVER (PARTITION BY id ORDER BY r.failed DESC, r.start_ns DESC) <= {MOST_RUNS}
 ),
-old_words AS (SELECT old AS version, list(DISTINCT word) AS words FROM _old_values GROUP BY old),
+old_words AS (SELECT old AS version, list(DISTINCT what.value) AS words FROM _old_values GROUP BY old),
 acts AS (
     SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, u.words
     FROM touched t JOIN _uses u USING (run_id, version) JOIN _acts a ON a.act = u.act

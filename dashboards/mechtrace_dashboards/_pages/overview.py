@@ -3,6 +3,7 @@
 import polars as pl
 from dash import html
 
+from mechtrace_attribution import Audit
 from mechtrace_attribution._views import findings as data
 from mechtrace_attribution._views import overview
 from mechtrace_attribution._views.snapshot import Snapshot
@@ -55,7 +56,7 @@ def render(store: Snapshot, query: Query) -> View:
     hinted = html.Summary(f"Hints: {audit.hint_rate() or plural(len(hints), 'group')}")
     return html.Div(
         [
-            html.Div([html.H1(_headline(board)), html.Small(size)], className="title"),
+            html.Div([html.H1(_headline(board)), html.Small(size), _unchecked(audit)], className="title"),
             summary.tiles(audit, overview.trend(store)),
             summary.funnel(overview.funnel(store)),
             html.Div(
@@ -73,6 +74,7 @@ def render(store: Snapshot, query: Query) -> View:
                 ],
                 className="sides",
             ),
+            summary.coverage(audit),
             *map(notice, filter(None, [audit.cost_summary(), *audit.limits()])),
         ],
         className="column wide",
@@ -86,6 +88,12 @@ def _headline(board: data.Board) -> str:
     return (
         ", ".join(plural(counts[s], s) for s in ("error", "warning") if counts[s]) or "No errors or warnings"
     )
+
+
+def _unchecked(audit: Audit) -> View:
+    count = sum(not one["checked"] for one in audit.coverage.values())
+    said = f"{count} of {len(audit.coverage)} kinds not checked"
+    return html.A(said, href="#coverage", className="aside-link") if count else None
 
 
 def _states(found: pl.DataFrame) -> list[View]:

@@ -1,4 +1,4 @@
-"""Scores over time and the funnel, for the overview and the report."""
+"""Scores over time, the funnel and what was checked, for the overview and the report."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Audit
+from mechtrace_attribution._audit.coverage import by_step, freshness_caveat
 from mechtrace_attribution._views.overview import Trend
 from mechtrace_dashboards._parts import View
 
@@ -38,6 +39,11 @@ def funnel(channels: pl.DataFrame) -> View:
     return html.Section(html.Table([html.Thead(head), html.Tbody(rows)]), className="card funnel")
 
 
+def coverage(audit: Audit) -> View:
+    rows = [html.Li([html.Span(kinds), html.Small(step)]) for step, kinds in by_step(audit.coverage).items()]
+    return html.Section([html.H2("Coverage"), html.Ul(rows)], className="card coverage", id="coverage")
+
+
 def _tile(name: str, audit: Audit, trend: Trend) -> View:
     heading = html.H2(name.replace("_", " ").capitalize())
     if name not in audit.score_counts:
@@ -45,12 +51,14 @@ def _tile(name: str, audit: Audit, trend: Trend) -> View:
         why = "unavailable without text" if needs_text else "nothing to measure"
         return html.Div([heading, html.Strong("n/a"), html.Small(why)])
     (good, total), (low, high) = audit.score_counts[name], audit.score_intervals[name]
+    said = _SCORES[name].format(good=good, total=total)
+    said += freshness_caveat(audit.coverage) if name == "freshness" else ""
     interval = html.Small(f"95%: {low:.2f} to {high:.2f}")
     return html.Div(
         [
             heading,
             html.Div([html.Strong(f"{good / total:.2f}"), interval], className="value"),
-            html.Small(_SCORES[name].format(good=good, total=total)),
+            html.Small(said),
             _chart(name, trend),
         ]
     )

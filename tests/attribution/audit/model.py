@@ -1,5 +1,6 @@
 """A plain Python model of the lineage rules, replayed one event at a time, and random histories for it."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ class Version:
     later_runs: int = 0
     reused: bool = False
     written: bool = False
+    until: float = math.inf  # the number of the action that ended it, or at which it lapsed
+    deleted_in: str | None = None
 
 
 @dataclass
@@ -31,18 +34,21 @@ class Model:
     links: list = field(default_factory=list)  # for each hit: (key, content, the run that wrote it)
     faults: dict = field(default_factory=lambda: defaultdict(set))  # (kind, subject): runs
     failing: set = field(default_factory=set)
+    copies: list = field(default_factory=list)  # a version, its run, and the current ones with its content
+    actions: int = 0
 
     def current(self, key=None):
         return [v for v in self.versions if not v.ended and not v.lapsed and key in (None, v.key)]
 
-    def end(self, key=None, keeping=None):
+    def end(self, key=None, keeping=None, deleted_in=None):
         for version in self.versions:
-            if key in (None, version.key) and version is not keeping:
-                version.ended = True
+            if key in (None, version.key) and version is not keeping and not version.ended:
+                version.ended, version.deleted_in = True, deleted_in
+                version.until = min(version.until, self.actions)
 
     def add(self, version, run):
-        if version.content != "yes" and any(v.content == version.content for v in self.current()):
-            self.faults["duplicate", version].add(run)
+        if version.content != "yes" and (same := [v for v in self.current() if v.content == version.content]):
+            self.copies.append((version, run, same))
         self.versions.append(version)
 
     def write(self, run, key, content, retires):
@@ -73,7 +79,8 @@ class Model:
 
     def listed(self, keys):
         for version in self.current():
-            version.lapsed = version.key not in keys
+            if version.key not in keys:
+                version.lapsed, version.until = True, self.actions
 
     def finish(self, run):
         for key, content in self.failing:
@@ -85,6 +92,10 @@ class Model:
     def findings(self):
         unread = [v for v in self.versions if v.run and not v.reused and v.later_runs >= GRACE]
         found = [("never_read", version.key, [version.run]) for version in unread]
+        for copy, run, originals in self.copies:
+            original = max(originals, key=lambda version: version.until)
+            if copy.run is None or original.deleted_in != run:  # else it was moved
+                found.append(("duplicate", copy.key, [run]))
         for (kind, subject), runs in self.faults.items():
             found.append((kind, subject[0] if kind == "failed_write" else subject.key, sorted(runs)))
         return found
@@ -102,6 +113,7 @@ def play(random, scope):
 
 
 def _act(random, model, run):
+    model.actions += 1
     key, content = random.choice(KEYS), random.choice(VALUES)
     action = random.choices(
         ["write", "fail", "delete", "clear", "read", "miss", "search", "list"], [8, 1, 2, 0.5, 4, 1, 2, 1]
@@ -118,7 +130,7 @@ def _act(random, model, run):
             model.failing.add((key, content))
     elif action in ("delete", "clear"):
         with mt.memory_delete(key=key) if action == "delete" else mt.memory_delete():
-            model.end(key if action == "delete" else None)
+            model.end(key if action == "delete" else None, deleted_in=run)
     elif action == "miss":
         with mt.memory_read(key=key) as read:
             read.returned(None)

@@ -45,6 +45,9 @@ Deploys to us-east-1 | Deploys to eu-west-2
 Is on the Free plan | Is on the Pro plan
 Subscription plan: Basic | Subscription plan: Premium
 Timezone is America/Chicago | Timezone is Europe/Paris
+Needs to renew her passport soon | Renewed her passport today
+By the way, I really love long hikes. | Well, I used to love long hikes, but my knee hurts. Pity!
+Lives in Berlin | Moved to Lisbon yesterday
 {"employer":"Acme"} | {"employer":"Globex"}
 {"attribute":"city","value":"Oslo"} | {"attribute":"city","value":"Bergen"}
 {"city":"Oslo","street":"1 Elm St","type":"home"} | {"city":"Bergen","street":"9 Oak Rd","type":"home"}
@@ -105,6 +108,21 @@ Home phone is 555-0101 | Work phone is 555-0199
 The office is large | The office is quiet
 Dana is a colleague | Lee is a colleague
 Alice Wong is a senior engineer at Acme in Berlin | Bob Stone is a senior engineer at Acme in Berlin
+I just spent $6.88 on coffee this morning. | I just spent $5.22 on coffee this morning.
+User bought a book for 12 euros | User bought a book for 30 euros
+Walked 8,243 steps today | Walked 11,206 steps today
+Steps today: 8243 | Steps today: 11206
+Visited the dentist on Monday | Visited the dentist on Friday
+The backup finished at 02:10 | The backup finished at 02:45
+Ticket 88 was escalated | Ticket 91 was escalated
+I finished planning the party | I finished planning the trip
+I need to call my parents later today | I need to buy groceries later today
+Needs to renew her passport | Renewed her gym membership
+I try to keep coffee under $45 a week to save money | I try to keep lunch under $90 a week to save money
+Speaking of books, I like books on history | Speaking of books, I used to like books on war
+{"amount":6.88,"type":"purchase"} | {"amount":5.22,"type":"purchase"}
+{"date":"2026-03-01","name":"steps","value":8243} | {"date":"2026-03-02","name":"steps","value":11206}
+用户今天走了8243步 | 用户今天走了11206步
 {"hobby":"chess"} | {"hobby":"running"}
 {"city":"Rome","name":"Al"} | {"city":"Rome","name":"Bo"}
 {"city":"Oslo","name":"Al"} | {"city":"Rome","name":"Bo"}

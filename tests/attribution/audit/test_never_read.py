@@ -96,3 +96,32 @@ def test_it_is_mended_once_the_version_is_gone(story):
     story.idle()
     story.delete(key="k")
     assert [finding["active"] for finding in story.findings()] == [False]
+
+
+def test_a_diary_is_a_hint_and_a_key_with_a_time_is_no_diary(story):
+    diaries = ["memory/2026-03-01.md", "2026-03-01-garden.md", "notes/2026/03/01", "journal/spring.md"]
+    for key in [*diaries, "2026-03-01T10:00:00"]:
+        story.write(key, "Talked")
+    story.idle()
+    assert causes(story) == dict.fromkeys(diaries, ("diary", "hint")) | {
+        "2026-03-01T10:00:00": ("not_consulted", "warning")
+    }
+
+
+def test_an_unread_edit_of_what_was_read_is_a_hint_that_quotes_it(story):
+    body = "# Deploy\n- Build\n- Push"
+    for write, read in ((mt.skill_write, mt.skill_read), (mt.memory_write, mt.memory_read)):
+        with mt.run(scope="u"), write(key="deploy", content=body):
+            pass
+        for _ in range(2):
+            with mt.run(scope="u"), read(key="deploy") as found:
+                found.returned(body)
+        with mt.run(scope="u"), write(key="deploy", content=f"{body}\n- Tell Bo\n- Rest"):
+            pass
+    story.idle()
+    found = story.findings("never_read")
+    assert [(f["cause"], f["severity"]) for f in found] == [("last_edit", "hint")] * 2
+    assert all(
+        'was read 2 times, but not since an edit that wrote "Tell Bo" and 1 more.' in f["message"]
+        for f in found
+    )

@@ -17,7 +17,7 @@ HANDED_OVER = {
     **dict.fromkeys(("_runs", "_offers", "_run_offers", "_tool_calls", "_skill_texts"), "scope"),
     **dict.fromkeys(("_suspected", "_suspects", "_last_asked", "_authored", "_retrieved"), "home"),
     **dict.fromkeys(("_stray_writes", "_stray_reads", "_run_facts", "_intervened", "_reused"), "home"),
-    **dict.fromkeys(("_tally", "_expiries", "_homes"), "home"),
+    **dict.fromkeys(("_tally", "_recorded", "_expiries", "_homes"), "home"),
     **dict.fromkeys(("_definitions", "_marked", "_marks")),
 }
 _PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"

@@ -30,12 +30,12 @@ CREATE VIEW _newest AS
 SELECT * FROM _traced QUALIFY row_number() OVER (PARTITION BY artifact, since_ns ORDER BY version DESC) = 1;
 
 -- Hits that match no write, yet are the current version: cut short, stripped of trailing space, or
--- from a write whose content was not recorded.
+-- from a write whose content was not recorded. One that was said to be cut may happen to equal an older version.
 CREATE TABLE _near_hits AS
 WITH
 beside AS MATERIALIZED (
     SELECT h.event, h.item, v.version, v.hash, v.event AS write_event, v.item AS write_item
-    FROM (SELECT * FROM _hits WHERE NOT written_before AND hash IS NOT NULL) h
+    FROM (SELECT * FROM _hits WHERE (said_cut OR NOT written_before) AND hash IS NOT NULL) h
     ASOF JOIN _newest v ON v.artifact = h.artifact AND v.since_ns <= h.end_ns
     WHERE v.ended_by IS DISTINCT FROM 'deleted'
         OR (SELECT end_ns FROM _events e WHERE e.event = v.end_event) >= h.start_ns
@@ -166,8 +166,8 @@ near AS (
     FROM _near_hits n JOIN _traced t USING (version) JOIN _versions v USING (artifact, last_event)
 )
 SELECT
-    h.* EXCLUDE (written_before, as_of_ns) REPLACE (coalesce(h.version, n.version) AS version),
-    coalesce(h.version IS NULL AND n.truncated, false) AS truncated
+    h.* EXCLUDE (written_before, as_of_ns) REPLACE (if(h.said_cut, coalesce(n.version, h.version), coalesce(h.version, n.version)) AS version),
+    coalesce((h.said_cut OR h.version IS NULL) AND n.truncated, false) AS truncated
 FROM (SELECT * FROM by_content UNION ALL SELECT * FROM by_key) h LEFT JOIN near n USING (event, item);
 
 -- Reads of a version's body outside the run that wrote it.

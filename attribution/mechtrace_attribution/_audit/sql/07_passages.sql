@@ -1,6 +1,11 @@
 -- The texts that the inferred rules read: what was stored, what runs were told, and what they did.
 
 CREATE MACRO _has_text(text) AS coalesce(text NOT IN ('', '__REDACTED__') AND NOT regexp_full_match(text, 'sha256:[0-9a-f]{16}'), false);
+-- What the tracer puts after a text that passed its limit.
+CREATE MACRO _is_cut(text) AS ends_with(text, ' characters]') AND contains(right(text, 40), ' [cut at ');
+CREATE MACRO _is_short(length) AS length <= 400;
+-- A note for one day, such as memory/2026-03-01.md. It says what was so on that day, and nobody need open it again.
+CREATE MACRO _is_diary(key) AS regexp_matches(key, getvariable('diary'));
 
 CREATE MACRO _unescaped(text) AS if(
     contains(text, '\u'),
@@ -26,23 +31,23 @@ CREATE MACRO _asserted(text) AS if(
 );
 CREATE MACRO _without_json_keys(text) AS regexp_replace(text, '"[\w-]+" ?:', ' ', 'g');
 
+-- A text that was cut is left out, since what is missing from it would look like a change.
 CREATE TABLE _contents AS
-SELECT v.version, v.scope, v.channel, v.artifact, left(t.content, 20000) AS text, length(t.content) AS length, strlen(t.content) AS bytes
+SELECT v.version, v.scope, v.channel, v.artifact, t.content AS text, length(t.content) AS length, strlen(t.content) AS bytes
 FROM _versions v JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
 WHERE v.hash IS NOT NULL AND t.content IS NOT NULL
 -- Text that masking has left blank, or made the same as another version's, is as good as none.
 WINDOW same_text AS (PARTITION BY v.artifact, hash(t.content))
 QUALIFY v.hash = left(sha256(t.content), 16)
     OR (regexp_matches(_prose(t.content), '[\pL\pN]') AND min(v.hash) OVER same_text = max(v.hash) OVER same_text);
+CREATE TABLE _cut_versions AS SELECT version, scope FROM _contents WHERE _is_cut(text);
+DELETE FROM _contents WHERE _is_cut(text);
 
 -- `claim` is the sentence without what it calls outdated. A JSON object's fields are its sentences.
 CREATE TABLE _sentences AS
-SELECT version, sentence, text, _asserted(text) AS claim
-FROM (
-    SELECT version, generate_subscripts(parts, 1) AS sentence, unnest(parts) AS text
-    FROM (SELECT version, _sentences_in(_prose(text)) AS parts FROM _contents)
-)
-WHERE text <> '';
+WITH parts AS MATERIALIZED (SELECT version, unnest(_sentences_in(_prose(text))) AS text FROM _contents)
+SELECT version, text, claim
+FROM parts JOIN (SELECT text, _asserted(text) AS claim FROM (SELECT DISTINCT text FROM parts WHERE text <> '')) USING (text);
 
 -- Tool calls that only wrap a read or write: their arguments and results are memory's own.
 CREATE TABLE _wrappers AS
@@ -68,7 +73,7 @@ CREATE TABLE _acts AS
 SELECT row_number() OVER (ORDER BY at_ns, is_root, span_id) AS act, *, _prose(_without_json_keys(shown)) AS text
 FROM (
     SELECT run_id, trace_id, span_id, kind, host, is_root, if(is_tool, tool_name, NULL) AS tool, if(is_tool, start_ns, end_ns) AS at_ns,
-        left(if(is_tool, coalesce(tool_arguments, attributes ->> '$."input.value"'), coalesce(output, attributes ->> '$."output.value"')), 100000) AS shown
+        if(is_tool, coalesce(tool_arguments, attributes ->> '$."input.value"'), coalesce(output, attributes ->> '$."output.value"')) AS shown
     FROM _telling
     WHERE is_tool OR is_turn
     -- An imported run's output repeats its last turn's.
@@ -78,7 +83,7 @@ WHERE _has_text(shown);
 
 -- What a run was told by anything but memory: its input, and the results of ordinary tools.
 CREATE TABLE _supplies AS
-SELECT row_number() OVER () AS supply, run_id, is_turn AS is_input, at_ns, _prose(left(told, 100000)) AS text
+SELECT row_number() OVER () AS supply, run_id, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
 FROM (
     SELECT run_id, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
         if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
@@ -97,8 +102,14 @@ FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.eve
 WHERE NOT l.offer AND l.run_id IS NOT NULL AND NOT e.pruned
 QUALIFY row_number() OVER (PARTITION BY l.run_id, l.version ORDER BY l.start_ns, l.event) = 1;
 
+-- The runs that read, were told or did more than was kept. No finding rests on what their texts lack.
+CREATE TABLE _cut_runs AS
+SELECT run_id FROM _acts WHERE _is_cut(shown)
+UNION SELECT run_id FROM _supplies WHERE is_cut
+UNION SELECT run_id FROM _recalls SEMI JOIN _cut_versions USING (version);
+
 CREATE TABLE _prompts AS
-SELECT row_number() OVER () AS prompt, run_id, span_id, start_ns, _has_text(if(third_party, messages, sent)) AND NOT ends_with(sent, ' characters]') AS recorded, _prose(sent) AS text
+SELECT row_number() OVER () AS prompt, run_id, span_id, start_ns, _has_text(if(third_party, messages, sent)) AND NOT _is_cut(sent) AS recorded, _prose(sent) AS text
 FROM (
     SELECT
         run_id, span_id, start_ns, third_party,

@@ -1,4 +1,4 @@
--- The terms of what was stored. `_terms_of` is in text/tables.py.
+-- The terms of what was stored. `_terms_of` is in text/functions.py.
 -- A term's grade is 2 for an identifier, 1 for a name and 0 for an ordinary word or small number.
 
 -- For a view of distinct texts. A passage is a text's hash.
@@ -9,10 +9,10 @@ tokens AS MATERIALIZED (
     FROM (SELECT hash(text) AS passage, regexp_extract_all(text, getvariable('token')) AS tokens FROM query_table(texts))
 ),
 lexicon AS (
-    SELECT token, generate_subscripts(terms, 1) - 1 AS part, unnest(terms, recursive := true)
-    FROM (SELECT token, _terms_of(token) AS terms FROM (SELECT DISTINCT token FROM tokens))
+    SELECT token, unnest(terms, recursive := true)
+    FROM (SELECT token, _terms_of({token: token}) AS terms FROM (SELECT DISTINCT token FROM tokens))
 )
-SELECT passage, term, min(word) AS word, max(if(grade = 1 AND position = 1, 0, grade)) AS grade, min(position * 64 + part) AS position
+SELECT passage, term, min(word) AS word, max(if(grade = 1 AND position = 1, 0, grade)) AS grade
 FROM tokens JOIN lexicon USING (token)
 GROUP BY passage, term;
 
@@ -21,16 +21,12 @@ SELECT unnest([text, claim]) AS text FROM _sentences
 UNION SELECT key FROM _versions SEMI JOIN _contents USING (version) WHERE NOT regexp_matches(key, '\d');
 CREATE TABLE _terms AS FROM _terms_in('_stored_texts');
 
-CREATE TABLE _sentence_terms AS
-SELECT s.version, s.sentence, t.term, t.word, t.grade, t.position, c.term IS NOT NULL AS asserted
-FROM _sentences s JOIN _terms t ON t.passage = hash(s.text) LEFT JOIN _terms c ON c.passage = hash(s.claim) AND c.term = t.term;
-
 -- A term is common if a quarter of its scope's artifacts, and at least four, have it.
 CREATE TABLE _version_terms AS
 WITH
 terms AS (
-    SELECT version, scope, channel, artifact, term, min(word) AS word, max(grade) AS grade, bool_or(asserted) AS asserted
-    FROM _sentence_terms JOIN _contents USING (version)
+    SELECT version, scope, channel, artifact, term, min(word) AS word, max(grade) AS grade
+    FROM _sentences s JOIN _terms ON passage = hash(s.text) JOIN _contents USING (version)
     GROUP BY ALL
 ),
 spread AS (SELECT scope, term, count(DISTINCT artifact) FILTER (channel <> 'session') AS holders FROM terms GROUP BY ALL),
@@ -49,7 +45,7 @@ CREATE TABLE _candidates AS
 WITH
 short AS (
     SELECT v.*, c.text FROM _versions v JOIN _contents c USING (version) ANTI JOIN _corpus USING (version)
-    WHERE v.channel <> 'session' AND c.length <= 400 AND v.event IN (SELECT event FROM _events WHERE scope_known)
+    WHERE v.channel <> 'session' AND _is_short(c.length) AND NOT _is_diary(v.key) AND v.event IN (SELECT event FROM _events WHERE scope_known)
 ),
 filed AS (
     SELECT t.version, t.scope, t.term, s.since_ns, s.item

@@ -13,23 +13,23 @@ FROM _skimmed k JOIN (SELECT passage, hash(run_id) AS run, at_ns, role FROM _pas
 WHERE hash(p.run, k.code) IN (SELECT hash(hash(run_id), code) FROM _recalls JOIN _telling_terms USING (version));
 DROP TABLE _skimmed;
 
+-- A very long run is cut into stretches, and a version is looked for in the one it was read in and the next.
+CREATE TABLE _stretches AS
+SELECT hash(p.run_id) AS run, r.scope, p.passage, p.at_ns, (rank() OVER (PARTITION BY p.run_id, r.scope ORDER BY p.at_ns) - 1) // r.reach AS stretch
+FROM _passages p JOIN (
+    SELECT run_id, scope, greatest(100, 1000000 // count(*)) AS reach FROM _recalls GROUP BY ALL HAVING count(*) > 100
+) r USING (run_id)
+WHERE p.role IN ('act', 'prompt');
+
 CREATE TABLE _uses AS
 WITH
 supplied AS MATERIALIZED (
     SELECT run, code, min(at_ns) AS at_ns, min(at_ns) FILTER (role = 'input') AS input_ns FROM _echoes WHERE role IN ('input', 'result') GROUP BY ALL
 ),
--- A very long run is cut into stretches, and a version is looked for in the one it was read in and the next.
-stretches AS MATERIALIZED (
-    SELECT hash(p.run_id) AS run, r.scope, p.passage, p.at_ns, (rank() OVER (PARTITION BY p.run_id, r.scope ORDER BY p.at_ns) - 1) // r.reach AS stretch
-    FROM _passages p JOIN (
-        SELECT run_id, scope, greatest(100, 1000000 // count(*)) AS reach FROM _recalls GROUP BY ALL HAVING count(*) > 100
-    ) r USING (run_id)
-    WHERE p.role IN ('act', 'prompt')
-),
 recalls AS (
     SELECT r.run_id, r.run, r.version, r.end_ns, r.scope, s.stretch
     FROM (SELECT *, hash(run_id) AS run FROM _recalls) r
-    ASOF LEFT JOIN (SELECT run, scope, stretch, max(at_ns) AS ns FROM stretches GROUP BY ALL) s ON s.run = r.run AND s.scope = r.scope AND s.ns >= r.end_ns
+    ASOF LEFT JOIN (SELECT run, scope, stretch, max(at_ns) AS ns FROM _stretches GROUP BY ALL) s ON s.run = r.run AND s.scope = r.scope AND s.ns >= r.end_ns
 ),
 -- The terms that came up again. One that the run's input had held proves nothing.
 again AS MATERIALIZED (
@@ -48,11 +48,11 @@ said AS MATERIALIZED (FROM _echoes WHERE role = 'act' OR role = 'prompt'),
 pairs AS MATERIALIZED (
     SELECT * FROM (
         SELECT t.* EXCLUDE (stretch), a.passage, a.at_ns, a.role
-        FROM (FROM again ANTI JOIN stretches USING (run, scope)) t JOIN said a USING (run, code)
+        FROM (FROM again ANTI JOIN _stretches USING (run, scope)) t JOIN said a USING (run, code)
         UNION ALL
         SELECT t.* EXCLUDE (stretch), a.passage, a.at_ns, a.role
         FROM (SELECT * REPLACE (unnest([stretch, stretch + 1]) AS stretch) FROM again WHERE stretch IS NOT NULL) t
-        JOIN (SELECT said.*, s.scope, s.stretch FROM said JOIN stretches s USING (passage)) a USING (run, code, scope, stretch)
+        JOIN (SELECT said.*, s.scope, s.stretch FROM said JOIN _stretches s USING (passage)) a USING (run, code, scope, stretch)
     )
     WHERE NOT was_asked AND at_ns >= end_ns
 ),
@@ -88,9 +88,10 @@ last_acts AS (SELECT run_id, max(at_ns) AS ns FROM _acts GROUP BY run_id)
 SELECT
     r.*,
     if(q.prompts > 0, q.prompts, coalesce(w.prompts, 0)) AS in_prompts,
+    cut.run IS NOT NULL OR x.run_id IS NOT NULL AS at_limit,
     -- Both are null where the trace cannot tell.
-    CASE WHEN in_prompts > 0 THEN true WHEN q.recorded = q.calls AND s.terms > 0 AND cut.run IS NULL THEN false END AS delivered,
-    CASE WHEN b.convincing THEN true WHEN l.ns >= r.end_ns AND r.version IN (SELECT version FROM _version_terms) THEN false END AS used,
+    CASE WHEN in_prompts > 0 THEN true WHEN q.recorded = q.calls AND s.terms > 0 AND NOT at_limit THEN false END AS delivered,
+    CASE WHEN b.convincing THEN true WHEN l.ns >= r.end_ns AND r.version IN (SELECT version FROM _version_terms) AND NOT at_limit THEN false END AS used,
     b.act IS NOT NULL OR r.version NOT IN (SELECT version FROM _version_terms WHERE NOT common) AS may_be_used,
     if(b.convincing, b.act, NULL) AS act,
     if(b.convincing, list_transform(list_sort(b.words)[:8], lambda found: found.word), NULL) AS words
@@ -100,7 +101,8 @@ LEFT JOIN reworded w USING (run_id, version)
 LEFT JOIN sizes s USING (run_id, version)
 LEFT JOIN best b USING (run_id, version)
 LEFT JOIN last_acts l USING (run_id)
-LEFT JOIN (SELECT DISTINCT run, scope FROM stretches WHERE stretch > 1) cut ON cut.run = hash(r.run_id) AND cut.scope = r.scope;
+LEFT JOIN _cut_runs x USING (run_id)
+LEFT JOIN (SELECT DISTINCT run, scope FROM _stretches WHERE stretch > 1) cut ON cut.run = hash(r.run_id) AND cut.scope = r.scope;
 DROP TABLE _echoes;
 
 CREATE VIEW uses AS

@@ -61,7 +61,9 @@ FROM _spending WHERE in_prompts > 0 GROUP BY ALL
 UNION ALL BY NAME
 SELECT scope AS home, end_ns AS ns, input_tokens FROM _usage JOIN _runs USING (run_id)
 UNION ALL BY NAME
-SELECT scope AS home, count(*)::INT AS versions_without_text FROM _versions ANTI JOIN _contents USING (version) WHERE hash IS NOT NULL GROUP BY ALL;
+SELECT scope AS home, count(*)::INT AS versions_without_text FROM _versions ANTI JOIN _contents USING (version) ANTI JOIN _cut_versions USING (version) WHERE hash IS NOT NULL GROUP BY ALL
+UNION ALL BY NAME
+SELECT scope AS home, count(*)::INT AS versions_cut FROM _cut_versions GROUP BY ALL;
 
 -- When the passing of time alone will next change a scope's audit.
 CREATE VIEW _expiries AS SELECT scope AS home, min(until_ns) AS ns FROM _versions WHERE is_current AND until_ns < _never() GROUP BY ALL;

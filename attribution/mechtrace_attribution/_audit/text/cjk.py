@@ -5,6 +5,7 @@ import unicodedata
 
 from mechtrace_attribution._audit.text.lexicon import HAN
 
+_LONGEST_VALUE = 12
 _NOISE = re.compile(
     r"^(?:该?用[户戶]|ユーザー|我|私)[的はの]?|现在|目前|已经|今は|現在は?|[的了\s。.!]|です$|ます$|る$"
 )
@@ -37,9 +38,7 @@ def disagree(old: str, new: str) -> bool:
         return len(claim) > 1 and claim == denial
     if before.startswith(after) or after.startswith(before) or _NEGATION.search(before):
         return False
-    start = _common_start(before, after)
-    end = _common_start(before[len(start) :][::-1], after[len(start) :][::-1])[::-1]
-    values = [text[len(start) : len(text) - len(end)] for text in (before, after)]
+    start, values, end = _differing(before, after)
     if not all(values) or _ADDITIVE.search(start + end) or any(_ADDITIVE.match(value) for value in values):
         return False
     if re.search("[是は]", end) or all(re.search("[是は]", value) for value in values):
@@ -49,6 +48,23 @@ def disagree(old: str, new: str) -> bool:
     return bool(_OPENS_VALUE.search(start)) or (
         len(start) >= 2 and all(v.isascii() and v[-1].isdigit() for v in values)
     )
+
+
+def replaced(old: str, new: str) -> tuple[str, str] | None:
+    """The old and the new value, if two statements differ only in a short stretch."""
+    start, values, end = _differing(_plain(old), _plain(new))
+    if not (start or end) or not all(value.isalnum() and len(value) <= _LONGEST_VALUE for value in values):
+        return None
+    if len(values[0]) == 1:  # half a word, as when 北京 becomes 南京
+        values = [value + end[:1] if end else start[-1:] + value for value in values]
+    return values[0], values[1]
+
+
+def _differing(one: str, other: str) -> tuple[str, list[str], str]:
+    """The start that two texts share, the middle of each, and the end that they share."""
+    start = _common_start(one, other)
+    end = _common_start(one[len(start) :][::-1], other[len(start) :][::-1])[::-1]
+    return start, [text[len(start) : len(text) - len(end)] for text in (one, other)], end
 
 
 def _common_start(one: str, other: str) -> str:

@@ -1,12 +1,13 @@
 """Decides whether a newer memory gives the subject of an older one another value."""
 
+import itertools
 import re
 
-from mechtrace_attribution._audit.text import cjk, fields
+from mechtrace_attribution._audit.text import cjk, events, fields
 from mechtrace_attribution._audit.text.lexicon import terms_in
 from mechtrace_attribution._audit.text.restatement import restated
-from mechtrace_attribution._audit.text.statements import statement
-from mechtrace_attribution._audit.text.substitution import denies, has_other_value, same_subject
+from mechtrace_attribution._audit.text.statements import statement, without_chatter
+from mechtrace_attribution._audit.text.substitution import denies, has_other_value, is_done, same_subject
 from mechtrace_attribution._audit.text.vocabulary import AGES
 
 _ADDS = re.compile(r"(?i)\b(?:also|too|another|second|as well|additional)\b")
@@ -26,19 +27,38 @@ def disagreement(old: str, new: str, old_key: str = "", new_key: str = "") -> fl
     if old_fields and new_fields and not (old_prose and new_prose):
         score = float(fields.disagree(old_fields, new_fields))
     else:
-        score = _of_prose(*_differing_sentences(old_prose or old, new_prose or new))
+        before, after = without_chatter(old_prose or old), without_chatter(new_prose or new)
+        score = _ends(before, after) or _of_prose(*_differing_sentences(before, after))
     return 0 if score and _keys_name_two_things(old_key, new_key, f"{old} {new}".lower()) else score
+
+
+def _ends(old: str, new: str) -> bool:
+    """Whether a sentence of the newer denies one of the older, or says that its task is done."""
+    if cjk.is_cjk(old):
+        return False
+    for was, now in itertools.product(_sentences(old), _sentences(new)):
+        before, after = statement(was), statement(now)
+        if was in new or not same_subject(before, after) or _number_two_things(was, now):
+            continue
+        if task := events.task_in(was):
+            if is_done(task, after):
+                return True
+        elif not events.is_event(was) and (
+            denies(after, before) or (before.negative and denies(before, after))
+        ):
+            return True
+    return False
 
 
 def _of_prose(old: str, new: str) -> float:
     if not old or not new or _number_two_things(old, new):
         return 0
+    if any(events.is_event(text) or events.task_in(text) for text in (old, new)):
+        return 0
     if not old.isascii() and cjk.is_cjk(old) and cjk.is_cjk(new):
         return cjk.disagree(old, new)
     before, after = statement(old), statement(new)
     same = same_subject(before, after)
-    if same and (denies(after, before) or (before.negative and denies(before, after))):
-        return 1
     if before.negative or _ADDS.search(new):
         return 0
     if same and not after.negative and has_other_value(before, after):
@@ -62,12 +82,13 @@ def _differing_sentences(old: str, new: str) -> tuple[str, str]:
     """Of longer texts, the one sentence in which they differ; nothing if there are more."""
     if not _SENTENCE_END.search(old) and len(_SENTENCE_END.findall(new)) <= 1:
         return old, new
-    before, after = (
-        [part for part in _SENTENCE_END.split(text.strip()) if part.strip() and part[:5] != "name:"]
-        for text in (old, new)
-    )
+    before, after = _sentences(old), _sentences(new)
     was, now = [part for part in before if part not in after], [part for part in after if part not in before]
     return (was[0], now[0]) if len(was) == len(now) == 1 else ("", "")
+
+
+def _sentences(text: str) -> list[str]:
+    return [part for part in _SENTENCE_END.split(text.strip()) if part.strip() and part[:5] != "name:"]
 
 
 def _keys_name_two_things(one: str, other: str, texts: str) -> bool:

@@ -12,7 +12,9 @@ _IDENTITY = re.compile(
     r"(?i)(?:^|[ _])(?:subject|entity|name|id|title|user|key|attribute|predicate|type|service|project|item)$"
 )
 _BOOKKEEPING = re.compile("created|updated|_at$|timestamp|^id$")
-_TEXT = ("content", "text", "memory", "fact")
+_OCCASION = re.compile(r"(?i)(?:^| )(?:date|day|time|when)$")
+_EVENT = re.compile(r"(?i)\b(?:purchase|expense|payment|transaction|visit|meal|workout|spent|paid|today)\b")
+TEXT_FIELDS = ("content", "text", "memory", "fact")
 
 
 def fields_of(text: str) -> Fields | None:
@@ -34,7 +36,7 @@ def fields_of(text: str) -> Fields | None:
 
 
 def prose_in(fields: Fields | None) -> str | None:
-    return next((text for path, text in (fields or {}).items() if path.split(" ")[-1] in _TEXT), None)
+    return next((text for path, text in (fields or {}).items() if path.split(" ")[-1] in TEXT_FIELDS), None)
 
 
 def disagree(old: Fields, new: Fields) -> bool:
@@ -48,4 +50,6 @@ def disagree(old: Fields, new: Fields) -> bool:
         return False
     if len(shared) > 1 and any(map(_IDENTITY.search, changed)):
         return False  # two different things
+    if _EVENT.search(topic) or (len(changed) > 1 and any(map(_OCCASION.search, changed))):
+        return False
     return len(changed) == 1 or any(map(_IDENTITY.search, shared))

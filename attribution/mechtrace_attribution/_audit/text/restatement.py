@@ -16,8 +16,8 @@ def restated(old: Statement, new: Statement, same_subject: bool) -> float:
     is_numbered = any(term.grade == IDENTIFIER or term.term.isdigit() for term in old.subject)
     is_named = len(names & new.terms) > 1 and not is_numbered
     claimed = old.terms - old.about
-    if not (same_subject or is_named) or not claimed:
-        return 0
+    if not (same_subject or is_named) or not claimed or not old.about:
+        return 0  # one person says many alike things of themselves, and all of them may hold
     shared = claimed & new.terms
     cover = len(shared) / len(claimed)
     if (denial := _DENIAL.search(new.text)) and not _DENIAL.search(old.text):

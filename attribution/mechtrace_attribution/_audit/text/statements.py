@@ -17,12 +17,19 @@ _PREPOSITION = re.compile("at|in|on|as|for|to|with|from|by|of").fullmatch
 _PAST = re.compile(".*ed|won|went|wrote|was|were|had|bought|met|ran|read").fullmatch
 _NEGATIVE = re.compile("no|not|never|stopped|quit|.*n't").fullmatch
 _OUTDATED = re.compile(DENIED)
+_ENDED = re.compile(r"(?i)\b(?:used to|no longer) ((?:(?! (?:but|and|since|because|so|now) )[^,;.!?])+)")
+# What people say on the way to their point.
+_CHATTER = re.compile(
+    r"(?i)\b(?:speaking|talking) of [^,.!?]{1,60}[,!] "
+    r"|^(?:(?:oh|well|yes|yeah|so|ok|anyway|by the way|you know|that reminds me)[,!] )+"
+    r"|\b(?:actually|really|honestly|totally|absolutely|definitely|lately),? "
+)
 _REPHRASINGS = [
     (re.compile(pattern), plainer)
     for pattern, plainer in (
         (r"(?i)^(?:(?:from now on|as of \w+|update|note|remember|actually|both)[,:]? )+", ""),
         (r"(?i)^(?:after|since|following) [^,]{1,40}, ", ""),
-        (r"(?i)\b(?:dislikes|hates)\b", "does not like"),
+        (r"(?i)\b(?:dislike[sd]?|hate[sd]?)\b", "does not like"),
         (r"(?i)^(.+) is (?:now )?(?:the user's|my) (manager|boss|doctor|dentist|landlord)\W*$", r"\2 is \1"),
         (
             r"\b(?!user )([a-z]{3,}) (?<!has )(?<!have )(?:(?:has|have) (?:been )?|was |is )?"
@@ -49,6 +56,10 @@ class Statement(NamedTuple):
     negative: bool
 
 
+def without_chatter(text: str) -> str:
+    return _CHATTER.sub("", text)
+
+
 @functools.lru_cache(maxsize=2**17)
 def statement(text: str) -> Statement:
     text = unicodedata.normalize("NFKC", text).strip()
@@ -63,7 +74,7 @@ def statement(text: str) -> Statement:
     verb, following, *_ = [*lower[at:], "", ""]
     subject = terms_in(words[:start])
     parts = (part.rpartition(" from ")[2] for part in _OUTDATED.findall(text))
-    outdated = [part for part in parts if part.lower()[:3] not in ("was", "wer")]
+    outdated = [part for part in parts if part.lower()[:3] not in ("was", "wer")] + _ENDED.findall(text)
     return Statement(
         text,
         subject,

@@ -2,12 +2,14 @@
 
 import re
 
+from mechtrace_attribution._audit.text import events
 from mechtrace_attribution._audit.text import vocabulary as words
-from mechtrace_attribution._audit.text.lexicon import IDENTIFIER, NAME, Term, terms_of
+from mechtrace_attribution._audit.text.lexicon import IDENTIFIER, NAME, Term, split, terms_in, terms_of
 from mechtrace_attribution._audit.text.statements import Statement
 
 _CHOOSES = re.compile(r"(?i)\b(?:now|instead|switched|changed|anymore|prefer\w*)\b")
 _ONE_OF_SEVERAL = re.compile(r"(?i)\b(?:worked|lived|has an? \w+ (?:named|called|at|on))\b")
+_WHEN = re.compile(r"(?i)\b(?:soon|later|today|tonight|tomorrow|(?:this|next|by) \w+)\b.*")
 _OCCASIONS = ("for", "in", "on", "at", "when", "during", "with")
 
 
@@ -40,6 +42,13 @@ def denies(denial: Statement, claim: Statement) -> bool:
     return shared > 0 and shared >= 0.6 * min(len(denied), len(claimed))
 
 
+def is_done(task: str, report: Statement) -> bool:
+    """Whether the report names the whole task, as something that is over."""
+    wanted = {term.term for term in terms_in(split(_WHEN.sub("", task)))}
+    is_over = report.denied or (events.is_past(report.text) and not events.task_in(report.text))
+    return bool(is_over) and len(wanted) > 1 and wanted <= report.terms
+
+
 def has_other_value(old: Statement, new: Statement) -> bool:
     before, after = ({term.term: term for term in said.rest} for said in (old, new))
     was = [term for name, term in before.items() if name not in after]
@@ -51,17 +60,30 @@ def has_other_value(old: Statement, new: Statement) -> bool:
         return False
     if _is_exclusive(old, new) and old.rest[0] in was and new.rest[0] in now:
         return True
-    if min(_slots(old, was), _slots(new, now)) > 1:
-        return shared >= max(4, 0.5 * longer)  # "tea in the morning", "wine at dinner": each has its occasion
+    if min(_slots(old, was), _slots(new, now)) > 1 or (
+        _is_figure_of_a_thing(was) and _is_figure_of_a_thing(now)
+    ):
+        # "Tea in the morning" and "wine at dinner" each have their occasion.
+        return bool(old.about) and shared >= max(4, 0.5 * longer)
     chooses = bool(_CHOOSES.search(new.text))
     if len(was) == len(now) == 1 and _are_alternatives(old, was[0], now[0], shared, chooses):
         return True
     if old.verb == "be" and _is_attribute(old, was[0], now[0]):
         return True
-    if old.past and any(words.is_figure(term.term) for term in was):
+    if old.past and (not old.about or any(words.is_figure(term.term) for term in was)):
         return False  # another event
     may_add = old.past or old.verb in words.ADDITIVE or old.rest[0].term in words.ADDITIVE
     return shared >= max(2 if may_add and not chooses else 1, 0.4 * min(len(before), len(after)))
+
+
+def _is_figure_of_a_thing(changed: list[Term]) -> bool:
+    """As in "coffee under $45" and "lunch under $90", where the thing changed with its figure."""
+    return (
+        len(changed) == 2
+        and changed[0].word.islower()
+        and changed[0].word.isalpha()
+        and changed[1].term.isdigit()
+    )
 
 
 def _is_exclusive(old: Statement, new: Statement) -> bool:

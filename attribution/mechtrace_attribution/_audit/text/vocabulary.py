@@ -1,5 +1,7 @@
 """The classes of words that the rules lean on, as stems."""
 
+import re
+
 from mechtrace_attribution._audit.text.lexicon import stem
 
 
@@ -32,7 +34,12 @@ ATTRIBUTES = _stems("""
     current boss doctor dentist landlord primary main job diet branch database framework method channel
     version unit tone
 """)
-WEEKDAYS = _stems("monday tuesday wednesday thursday friday saturday sunday")
+WEEKDAY_NAMES = "monday|tuesday|wednesday|thursday|friday|saturday|sunday"
+MONTH_NAMES = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?"
+)
+WEEKDAYS = _stems(WEEKDAY_NAMES.replace("|", " "))
 MONTHS = _stems("january february march april june july august september october november december")
 # Choices of which one excludes the others.
 CHOICES = (
@@ -62,6 +69,11 @@ RELATIONS = _stems("""
     neighbour roommate parents boss coworker
     姐姐 妹妹 哥哥 弟弟 妈妈 爸爸 母亲 父亲 父母 妻子 丈夫 儿子 女儿 朋友 同事 姉 妹 兄 弟 母 父 妻 夫 友人
 """)
+# Words with a digit that name a technology, a version or a file, and so are in many unrelated texts.
+TECHNICAL_TERM = re.compile(
+    r"(?i)[a-z]\d{1,2}[a-z]?|[a-z]+\d|(?:sha|utf|base|u?int|float|x86|amd|arm|iso|win|es|py)[-_]?\d[\d_-]*"
+    r"|[a-z]+-?\d+\.[\d.x]+|.*[_/].*|.*\.(?:md|py|[jt]sx?|json|ya?ml|sh|txt)"
+)
 
 
 def is_figure(term: str) -> bool:

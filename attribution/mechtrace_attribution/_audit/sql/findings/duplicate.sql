@@ -8,13 +8,15 @@ paired AS (
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS original
     FROM _versions ANTI JOIN _corpus USING (version)
-    WHERE words >= 3 AND hash IS NOT NULL AND channel <> 'session' AND event IN (SELECT event FROM _events WHERE scope_known)
+    WHERE words >= 3 AND hash IS NOT NULL AND channel <> 'session' AND NOT _is_diary(key) AND event IN (SELECT event FROM _events WHERE scope_known)
     QUALIFY original IS NOT NULL
 ),
 copies AS MATERIALIZED (
     SELECT c.*, o.key AS original_key, o.event AS original_event, o.is_current AS original_is_current
     FROM paired c JOIN _versions o ON o.version = c.original
     WHERE o.key <> c.key
+        -- To write it under a new key and delete the old one is to move it.
+        AND NOT coalesce(o.ended_by = 'deleted' AND o.end_run_id = c.run_id, false)
         AND o.until_ns > c.since_ns + _delay(c.host, coalesce(o.end_host, c.host))
         -- An untraced hit with no key may be the very item that another read gave with its key.
         AND NOT (NOT c.traced AND c.key LIKE 'sha256:%') AND NOT (NOT o.traced AND o.key LIKE 'sha256:%')

@@ -2,8 +2,8 @@
 WITH
 asked AS MATERIALIZED (
     SELECT r.run_id, r.scope, r.start_ns, r.end_ns, t.term, t.grade, count(*) OVER w AS terms, count(*) FILTER (t.grade > 0) OVER w AS particular
-    FROM _runs r JOIN _supplied_terms t USING (run_id)
-    WHERE r.failed AND r.finished AND NOT r.lost_reads AND t.input_ns IS NOT NULL AND r.run_id NOT IN (FROM _intervened_runs)
+    FROM _runs r JOIN _asked_terms t USING (run_id)
+    WHERE r.failed AND r.finished AND NOT r.lost_reads AND r.run_id NOT IN (FROM _intervened_runs UNION FROM _cut_runs)
         AND r.run_id NOT IN (SELECT run_id FROM _events WHERE is_read AND items IS NULL AND NOT failed AND run_id IS NOT NULL)
     WINDOW w AS (PARTITION BY r.run_id)
 ),

@@ -32,7 +32,7 @@ unseen AS (
 lost AS (SELECT scope, max(end_ns) AS ns FROM (SELECT scope, end_ns FROM _scope_runs WHERE lost_reads UNION ALL SELECT scope, end_ns FROM _lost_spans) GROUP BY scope),
 -- One text that joins several memories, as a store may return for a prompt.
 joined AS (
-    SELECT place, string_agg(DISTINCT t.content, chr(10)) AS text
+    SELECT place, string_agg(DISTINCT t.content, chr(10)) AS text, bool_or(_is_cut(t.content)) AS is_cut
     FROM (SELECT l.* FROM _links l JOIN _versions v USING (version) WHERE l.keyless AND NOT v.traced) l
     JOIN _events e USING (event, place)
     JOIN _texts t USING (trace_id, span_id, item)
@@ -42,8 +42,8 @@ inside_joined AS (
     SELECT v.version
     FROM (SELECT version, place, event, item, count(*) OVER (PARTITION BY place) AS unread FROM overdue SEMI JOIN joined USING (place)) v
     JOIN joined j USING (place) JOIN _events e USING (event) JOIN _texts t USING (trace_id, span_id, item)
-    -- Where there is too much to search, any of them may be in it.
-    WHERE if(v.unread * strlen(j.text) > 2e9, true, contains(j.text, t.content))
+    -- Where it was cut, or there is too much to search, any of them may be in it.
+    WHERE if(j.is_cut OR v.unread * strlen(j.text) > 2e9, true, contains(j.text, t.content))
 ),
 certain AS MATERIALIZED (
     SELECT v.*
@@ -87,15 +87,33 @@ causes AS (
     FROM (SELECT *, hash(cause, subject) AS sign FROM tests) t ASOF JOIN signs s ON s.sign = t.sign AND s.start_ns > t.after_ns
     WHERE s.start_ns <= t.until_ns
     GROUP BY t.version
+),
+-- A skill or a file that other runs had read before. Only what has changed since went unread.
+edits AS (
+    SELECT v.version, r.reads, _edit_between({old: o.text, new: n.text}) AS edit
+    FROM certain v
+    ASOF JOIN (
+        SELECT artifact, since_ns, max(version) AS version, sum(sum(reads)) OVER (PARTITION BY artifact ORDER BY since_ns)::BIGINT AS reads
+        FROM _versions JOIN _reuse USING (version) SEMI JOIN certain USING (artifact)
+        GROUP BY artifact, since_ns
+    ) r ON r.artifact = v.artifact AND r.since_ns < v.since_ns
+    LEFT JOIN _contents o ON o.version = r.version
+    LEFT JOIN _contents n ON n.version = v.version
+    WHERE v.channel = 'skill' OR v.key ILIKE '%.md' OR contains(trim(n.text, chr(10)), chr(10))
 )
 SELECT
     v.version,
     v.event,
-    coalesce(c.cause, 'not_consulted') AS cause,
-    v.source AS detail,
+    CASE
+        WHEN v.channel = 'memory' AND _is_diary(v.key) THEN 'diary'
+        WHEN e.version IS NOT NULL AND c.cause IS DISTINCT FROM 'other_content' THEN 'last_edit'
+        ELSE coalesce(c.cause, 'not_consulted')
+    END AS cause,
+    if(e.version IS NULL, v.source, concat(_count(e.reads, 'time'), ', but not since an edit', e.edit)) AS detail,
     v.since_ns AS from_ns,
     greatest(v.since_ns, least(v.until_ns, coalesce(latest.ns, v.since_ns))) AS seen_ns,
     NOT v.is_current AS mended
 FROM certain v
 LEFT JOIN causes c USING (version)
+LEFT JOIN edits e USING (version)
 LEFT JOIN (SELECT scope, max(end_ns) AS ns FROM _scope_runs GROUP BY scope) latest USING (scope)

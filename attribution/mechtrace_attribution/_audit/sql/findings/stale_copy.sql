@@ -1,26 +1,28 @@
 -- After an update, the old value lives on in another current memory or skill about the same subject.
-WITH restored AS (
-    SELECT o.change, min(b.since_ns) AS ns
-    FROM _old_values o ASOF JOIN _comebacks b ON b.artifact = o.new_artifact AND b.term = o.term AND b.since_ns > o.at_ns
-    GROUP BY o.change
+-- A file that keeps it through many edits has one finding, on the first of those versions.
+WITH
+restored AS (
+    SELECT o.change, b.since_ns AS ns
+    FROM _old_values o ASOF JOIN _comebacks b ON b.artifact = o.new_artifact AND b.value = o.value AND b.since_ns > o.at_ns
+),
+copies AS (
+    SELECT c.version, c.artifact, c.event, c.since_ns, c.is_current AND r.ns IS NULL AS remains, h.entry, o.value, o.what, o.event AS update_event, o.run_id, o.at_ns
+    FROM _holders h JOIN _old_values o USING (change) JOIN _versions c ON c.version = h.version LEFT JOIN restored r USING (change)
+    WHERE h.entry IS NOT NULL AND c.end_run_id IS DISTINCT FROM coalesce(o.run_id, '')
+        AND coalesce(c.since_ns < r.ns, true)
+        -- In a store that only appends, a later memory with the old value is a change back.
+        AND (c.since_ns < o.at_ns OR NOT o.is_conflict)
+        AND NOT _write_missing(c.scope, o.at_ns, _never())
 )
 SELECT
-    c.version,
-    c.event,
-    u.event AS other_event,
-    u.run_id AS other_run_id,
+    version,
+    event,
+    update_event AS other_event,
+    run_id AS other_run_id,
     'left_behind' AS cause,
-    concat(_quoted(array_to_string(h.words, ' ')), ', after an update to ', _quoted(n.text)) AS detail,
-    greatest(u.at_ns, c.since_ns) AS seen_ns,
-    NOT c.is_current OR r.ns IS NOT NULL AS mended
-FROM _holders h
-JOIN _updates u USING ("update")
-JOIN _versions c ON c.version = h.version
-JOIN _contents n ON n.version = u.new
-LEFT JOIN restored r USING (change)
-WHERE h.same_subject AND NOT h.has_new AND c.channel <> 'session'
-    AND c.until_ns > u.at_ns AND c.end_run_id IS DISTINCT FROM coalesce(u.run_id, '')
-    AND coalesce(c.since_ns < r.ns, true)
-    -- In a store that only appends, a later memory with the old value is a change back.
-    AND (c.since_ns < u.at_ns OR NOT u.is_conflict)
-    AND NOT _write_missing(c.scope, u.at_ns, _never())
+    concat(_quoted(what.value), if(_is_short(length), '', ' in ' || _quoted(entry)), ', after an update to ', _quoted(what.new_sentence)) AS detail,
+    greatest(at_ns, since_ns) AS seen_ns,
+    NOT bool_or(remains) OVER same AS mended
+FROM copies JOIN (SELECT version, length FROM _contents) USING (version)
+WINDOW same AS (PARTITION BY artifact, value)
+QUALIFY since_ns = min(since_ns) OVER same

@@ -1,4 +1,5 @@
--- A read returned only the start of the current version.
+-- A read returned only the start of the current version, or its loader said that it did.
+WITH whole AS (SELECT artifact, version, max(start_ns) AS ns FROM _links WHERE NOT truncated AND NOT said_cut AND hash IS NOT NULL GROUP BY ALL)
 SELECT
     l.version,
     l.event,
@@ -8,7 +9,16 @@ SELECT
 FROM _links l
 JOIN _near_hits n USING (event, item)
 JOIN _versions v ON v.version = l.version
-LEFT JOIN (
-    SELECT version, max(start_ns) AS ns FROM _links WHERE NOT truncated AND hash IS NOT NULL GROUP BY version
-) whole ON whole.version = l.version
-WHERE l.truncated AND l.channel <> 'session' AND NOT _write_missing(v.scope, v.since_ns, l.end_ns)
+LEFT JOIN whole ON whole.version = l.version
+WHERE l.truncated AND l.channel <> 'session' AND (l.said_cut OR NOT _write_missing(v.scope, v.since_ns, l.end_ns))
+UNION ALL
+-- The start of a file may differ at each read. It is still one problem, so it is filed under the first.
+SELECT
+    first(l.version) OVER (PARTITION BY l.artifact ORDER BY l.event, l.item),
+    l.event,
+    'reported',
+    _one_line(e.cut_notice),
+    coalesce(later.ns > l.start_ns, false)
+FROM _links l JOIN _events e USING (event)
+LEFT JOIN (SELECT artifact, max(ns) AS ns FROM whole GROUP BY artifact) later USING (artifact)
+WHERE l.said_cut AND NOT l.truncated AND l.channel <> 'session'

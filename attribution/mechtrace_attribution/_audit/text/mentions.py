@@ -1,0 +1,127 @@
+"""Finds an old value in a text, and judges whether it is said there of the same subject."""
+
+import functools
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from mechtrace_attribution._audit.text import cjk, events
+from mechtrace_attribution._audit.text.sentences import Sentence, Sort, asserted, sentences, terms, words
+from mechtrace_attribution._audit.text.vocabulary import RELATIONS
+
+_NEAR = 150  # characters on each side of a value
+_MOST_OF_SUBJECT = {Sort.CODE: 2, Sort.SYMBOL: 3, Sort.NAME: 4, Sort.NUMBER: 4, Sort.WORD: 5}
+_HISTORY = re.compile(r"(?i)\b(?:change ?log|history|recent(?:ly)? \w+|completed|done|archived?|migration)\b")
+
+
+class Change(NamedTuple):
+    value: str
+    new_value: str
+    sort: Sort
+    term: str  # the term by which each value is looked up
+    new_term: str
+    rarity: int  # 2 if no text has it by chance, 0 if any may
+    subject: list[str]  # the terms that the old and the new sentence share, in order
+    topic: list[str]  # the terms of its heading, or of the key of a single fact
+    sentence: str
+    new_sentence: str
+
+
+class Text:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.is_one_fact = "\n" not in text.strip()
+
+    @functools.cached_property
+    def _having(self) -> dict[str, list[Sentence]]:
+        having = defaultdict(list)
+        for sentence in dict.fromkeys(sentences(self._text)):
+            for term in terms(sentence.text):
+                having[term].append(sentence)
+        return having
+
+    def nearest(self, wanted: set[str]) -> set[str]:
+        """Those of some terms that are in the one sentence which has most of them."""
+        found = defaultdict(set)
+        for term in sorted(wanted):
+            for sentence in self._having.get(term, []):
+                found[sentence].add(term)
+        return max(found.values(), key=len, default=set())
+
+    def saying(self, value: str) -> list[Sentence]:
+        """The sentences that have the value and do not call it outdated, each cut to the words near it."""
+        wanted = terms(value)
+        found = []
+        for sentence in min((self._having.get(term, []) for term in wanted), key=len, default=[]):
+            for match in _pattern(value).finditer(sentence.text):
+                start = max(match.start() - _NEAR, 0)
+                near = sentence.text[start : match.end() + _NEAR]
+                if not asserted(near)[match.start() - start].isspace():
+                    found.append(sentence._replace(text=near))
+                    break
+        return found
+
+
+class Use(NamedTuple):
+    mixed: bool  # the new value is there too
+    on_subject: bool
+
+
+def use_of(change: Change, act: Text, tool: str, asked: Text) -> Use | None:
+    """How a tool's arguments or an answer have the old value. `asked` is what the user last said."""
+    if not (found := act.saying(change.value)):
+        return None
+    mixed = bool(act.saying(change.new_value))
+    around = [terms(" ".join((tool, *one.headings[-1:], one.text))) for one in found]
+    if not mixed:
+        question = asked.nearest({*change.subject, *change.topic})
+        around = [near | question for near in around]
+    return Use(mixed, any(_is_on_subject(change, near) for near in around))
+
+
+def copy_in(change: Change, text: Text, key: str) -> str | None:
+    """The sentence of another item that still gives the old value to the same subject."""
+    if text.saying(change.new_value):
+        return None
+    own = terms(change.sentence)
+    names = {word.key for word in words(change.sentence) if word.sort == Sort.NAME} & {*change.subject}
+    opening = set(change.subject[: max(len(change.subject) // 2, 1)])
+    # One word is too little to tie two entries of files together: each file may have its own "timeout".
+    least = 1 if change.sort == Sort.CODE or text.is_one_fact else max(2, (len(change.subject) + 1) // 2)
+    for sentence in text.saying(change.value):
+        near = terms(" ".join((key, *sentence.headings[-1:], sentence.text)))
+        # "Her sister works at Acme" is about someone else, and "the travel form" is not "the expense form".
+        is_anothers = (
+            (terms(sentence.text) - own) & RELATIONS or names - near or (opening and not opening & near)
+        )
+        if not is_anothers and not _is_history(sentence) and _is_on_subject(change, near, least):
+            return sentence.text
+    return None
+
+
+def _is_on_subject(change: Change, near: set[str], least: int = 1) -> bool:
+    """The likelier a value is to turn up by chance, the more of its subject has to be there."""
+    subject, topic = set(change.subject), set(change.topic)
+    if len(subject) <= 6 and any(re.search(r"\d", term) for term in subject - near):
+        return False  # "order 1001" is not "order 2002"
+    if len(subject) < 2 and topic and near >= topic | subject:
+        return True
+    if cjk.is_cjk(change.sentence):
+        return bool(near & (subject | topic))
+    wanted = max(min((len(subject) + 1) // 2, _MOST_OF_SUBJECT[change.sort]), least)
+    return bool(near & subject) and len(near & (subject | topic)) >= wanted
+
+
+def _is_history(sentence: Sentence) -> bool:
+    headings = " ".join(sentence.headings)
+    dated = sentence.is_logged or events.DATED.search(headings) or _HISTORY.search(headings)
+    return bool(dated) or events.is_event(sentence.text)
+
+
+@functools.lru_cache(maxsize=2**12)
+def _pattern(value: str) -> re.Pattern[str]:
+    """Matches the value as a whole word, or its plural: A-17 is not in A-170."""
+    if cjk.is_cjk(value):
+        return re.compile(re.escape(value))
+    word = re.escape(value.removesuffix("s")) + "s?" if value.isalpha() else re.escape(value)
+    return re.compile(rf"(?i)(?<![a-z\d_])(?<![a-z\d][-.@]){word}(?![a-z\d_]|[-.@][a-z\d])")
