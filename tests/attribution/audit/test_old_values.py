@@ -86,6 +86,7 @@ def test_an_edit_that_leaves_the_old_text_true(line, wrap):
         ),
         ("- Staging is on 8081\n- Docs are on 8081", "- Staging is on 9090\n- Docs are on 8081", []),
         ("- Staging is on 8081\n- Ask Bo", "- Staging is on 9090 (was 8081)\n- Ask Bo", ["8081"]),
+        ("# Plan\nStand: 25.06.2025\n\nGo on", "# Plan\nStand: 26.06.2025\n\nGo on", []),
         ("| web | 8081 |\n| db | 5432 |", "| db | 5432 |\n| web | 9090 |", ["8081"]),
         (
             '{"city": "Oslo", "updated_at": "2026-01-01"}',

@@ -16,6 +16,9 @@ from mechtrace_attribution._audit.text.values import Replaced, replaced_values
 from mechtrace_attribution._audit.text.vocabulary import ADDITIVE
 
 _MOST_SHARING = 50  # a word that more new sentences have does not point to one of them
+_UNUSUAL_NUMBER = re.compile(r"(?!(?:19|20)\d\d$)\d{4,}|\d+-\d{3,}")
+# A date or a version after a label. At the top of a file, in any language, it is about the file itself.
+_HEADER = re.compile(r"[^:]{1,30}: \W?(?:v\d[\d.]*|\d+\.\d+\.\d+|\d+[-/.]\d+[-/.]\d+)\W*")
 
 
 def replacements(old: str, new: str, key: str = "") -> list[Change]:
@@ -34,7 +37,8 @@ def replacements(old: str, new: str, key: str = "") -> list[Change]:
 def _pairs(before: list[Sentence], after: list[Sentence]) -> Iterator[tuple[Sentence, Sentence]]:
     """Each sentence that is gone, with the new one that is most like it, if that is like it enough."""
     old_counts, new_counts = (Counter(one.text for one in text) for text in (before, after))
-    gone = [one for one in dict.fromkeys(before) if one.text not in new_counts]
+    header = {one for one in before[:5] if len(one.headings) <= 1 and _HEADER.fullmatch(one.text)}
+    gone = [one for one in dict.fromkeys(before) if one.text not in new_counts and one not in header]
     if not gone:
         return
     added = _index([one for one in after if new_counts[one.text] > old_counts[one.text]])
@@ -95,6 +99,6 @@ def _change(replaced: Replaced, old: str, new: str, topic: str) -> Change:
     term, new_term = (max(sorted(found), key=len) for found in (own - other or own, other - own or other))
     # An id proves nothing by itself if it is not clear what it was the id of.
     is_rare = replaced.sort == Sort.CODE and (subject or len(words(old)) <= 2)
-    is_common = replaced.sort <= Sort.NUMBER and not re.fullmatch(r"\d{4,}", replaced.old)
+    is_common = replaced.sort <= Sort.NUMBER and not _UNUSUAL_NUMBER.fullmatch(replaced.old)
     rarity = 2 if is_rare else 0 if is_common else 1
     return Change(*replaced, term, new_term, rarity, subject, sorted(terms(topic) - own), old, new)
