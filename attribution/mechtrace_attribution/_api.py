@@ -94,7 +94,7 @@ class Store:
 
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
-        return self._summarise(lambda tables: report.audit(tables, scope, since))
+        return self._summarise(lambda tables: report.audit(tables, scope, since, mapping_of(self.path)))
 
     def scores(
         self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None

@@ -120,8 +120,12 @@ class ToolMap:
                 return _operation(rule, call)
         return None
 
+    def name_of(self, tool: str) -> str:
+        """The name under which the file has this tool's rules, if it has any."""
+        return tool if self.rules.get(tool) else re.sub(MCP_PREFIX, "", tool)
+
     def _rules_of(self, tool: str) -> Sequence[Rule]:
-        return self.rules.get(tool) or self.rules.get(re.sub(MCP_PREFIX, "", tool), ())
+        return self.rules.get(self.name_of(tool), ())
 
 
 def load(path: str | os.PathLike[str]) -> ToolMap:

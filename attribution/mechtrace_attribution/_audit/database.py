@@ -16,6 +16,7 @@ import pyarrow as pa
 from mechtrace._content import _WORD
 from mechtrace._mapping import ToolMap
 from mechtrace_attribution._audit import mapped, tool_tables
+from mechtrace_attribution._audit.libraries import function as libraries
 from mechtrace_attribution._audit.registry import CAUSES, KINDS, TOOL_KINDS
 from mechtrace_attribution._audit.text import events, functions, lexicon
 from mechtrace_attribution._errors import MechtraceError
@@ -127,7 +128,8 @@ class Database:
         if "01_spans" in self._done:
             return
         if tools.rules or self.db.sql("SELECT 1 FROM _stored WHERE kind IS NULL LIMIT 1").fetchall():
-            self.run("third_party/conventions")
+            libraries.register(self.db)
+            self.run("third_party/libraries", "third_party/conventions")
             calls: Iterable[pa.RecordBatch] = ()
             if tools.rules:
                 found = self.db.sql(read_sql("third_party/calls"), params=mapped.parameters(tools))

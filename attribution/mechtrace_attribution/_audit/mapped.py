@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from mechtrace._capture import UNSET
 from mechtrace._content import as_text, content_hash, count_words, well_formed
 from mechtrace._conventions import HASH_PREFIX, READ_KINDS, WRITE_KINDS
 from mechtrace._inbox import FORMAT_FILE
-from mechtrace._mapping import Item, Operation, ToolMap
+from mechtrace._mapping import Item, Operation, Rule, ToolMap
+from mechtrace_attribution._audit import mapping_check
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.reruns import BLAME, EXPERIMENTS
 from mechtrace_attribution._store.schema import RECORD
@@ -21,7 +22,7 @@ from mechtrace_attribution._store.schema import RECORD
 _HASHED = re.compile(HASH_PREFIX + "[0-9a-f]{16}")
 _NAMES = ("kind", "key", "source", "query", "scope", "error")
 _SCHEMA = pa.schema(
-    dict.fromkeys(("trace_id", "span_id", *_NAMES), pa.string())
+    dict.fromkeys(("trace_id", "span_id", "mapped_fields", *_NAMES), pa.string())
     | dict.fromkeys(("complete", "clears", "vague"), pa.bool_())
     | {"records": pa.list_(RECORD)}
 )
@@ -42,27 +43,36 @@ def parameters(tools: ToolMap) -> dict[str, Any]:
 
 
 def operations(tools: ToolMap, calls: Iterable[pa.RecordBatch]) -> pa.Table:
+    """A row for each call. One that stays a tool call has no kind."""
     batches = [
-        pa.RecordBatch.from_pylist([row for call in batch.to_pylist() if (row := _row(tools, call))], _SCHEMA)
+        pa.RecordBatch.from_pylist([_row(tools, call) for call in batch.to_pylist()], _SCHEMA)
         for batch in calls
     ]
     return pa.Table.from_batches(batches, _SCHEMA)
 
 
-def _row(tools: ToolMap, call: dict[str, Any]) -> dict[str, Any] | None:
-    given = (_value(call[name], call["third_party"]) for name in ("arguments", "result"))
-    done = tools.operation(call["tool"], *given)
+def _row(tools: ToolMap, call: dict[str, Any]) -> dict[str, Any]:
+    rules = tools.rules.get(tools.name_of(call["tool"]), ())
+    arguments, result = (_value(call[name], call["third_party"]) for name in ("arguments", "result"))
+    if call["third_party"]:
+        result = _unwrapped(result, rules)
+    done = tools.operation(call["tool"], arguments, result)
+    failed = call["failed"] or (done is not None and done.error is not None)
+    row = {name: call[name] for name in ("trace_id", "span_id")}
+    row["mapped_fields"] = mapping_check.fields_of(rules, arguments, UNSET if failed else result)
     if done is None or (call["unanswered"] and done.kind in WRITE_KINDS):
-        return None
+        return row
     texts = {name: well_formed(text) for name in _NAMES if (text := getattr(done, name)) is not None}
-    return texts | {
-        "trace_id": call["trace_id"],
-        "span_id": call["span_id"],
-        "complete": done.complete,
-        "clears": done.clear,
-        "vague": _is_vague(done),
-        "records": None if done.items is None else [_record(item) for item in done.items],
-    }
+    return (
+        row
+        | texts
+        | {
+            "complete": done.complete,
+            "clears": done.clear,
+            "vague": _is_vague(done),
+            "records": None if done.items is None else [_record(item) for item in done.items],
+        }
+    )
 
 
 def _value(text: str | None, third_party: bool) -> Any:
@@ -74,6 +84,15 @@ def _value(text: str | None, third_party: bool) -> Any:
         except ValueError:
             return text
     return text
+
+
+def _unwrapped(result: Any, rules: Sequence[Rule]) -> Any:
+    """Google ADK puts any result but a dict in {"result": ...}. A rule may name that field, or not."""
+    if not isinstance(result, str) or not result.startswith('{"result":'):
+        return result
+    is_named = any(place.steps[:1] == ("result",) for rule in rules for place in rule.places.values())
+    whole = _mapping.parsed(result)
+    return whole["result"] if not is_named and isinstance(whole, dict) and len(whole) == 1 else result
 
 
 def _is_vague(done: Operation) -> bool:

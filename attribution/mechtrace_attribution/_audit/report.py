@@ -5,7 +5,8 @@ from datetime import datetime
 
 import polars as pl
 
-from mechtrace_attribution._audit import coverage, scores
+from mechtrace._mapping import ToolMap
+from mechtrace_attribution._audit import coverage, mapping_check, scores
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._audit.coverage import Coverage
 from mechtrace_attribution._audit.database import Database
@@ -96,6 +97,8 @@ class Audit:
     # Versions whose text passed the tracer's limit, and runs with such a text or too long to search whole.
     versions_cut: int = 0
     runs_at_limit: int = 0
+    # What the mapping file names and no stored call has, a sentence each.
+    mapping_warnings: list[str] = field(default_factory=list)
 
     def groups(self) -> list[pl.DataFrame]:
         """The findings by kind and cause across scopes, worst first. Mended ones form their own groups."""
@@ -168,10 +171,13 @@ class Audit:
             without = f"without text (hashed or masked), so there {kinds} are unavailable, not clean"
             without += ", and freshness counts only stale reads"
             sentences = (*sentences, (self.versions_without_text, "version", without))
-        return [f"{n:,} {noun}{' is' if n == 1 else 's are'} {rest}." for n, noun, rest in sentences if n]
+        counts = [f"{n:,} {noun}{' is' if n == 1 else 's are'} {rest}." for n, noun, rest in sentences if n]
+        return self.mapping_warnings + counts
 
 
-def audit(analysis: Database, scope: str | None, since: datetime | None) -> Audit:
+def audit(
+    analysis: Database, scope: str | None, since: datetime | None, tools: ToolMap | None = None
+) -> Audit:
     within = scores.slice_of(scope, since)
     measured = {row["score"]: row for row in scores.table(analysis, None, scope, since).iter_rows(named=True)}
     totals = analysis.query(_TOTALS, within).row(0, named=True)
@@ -184,6 +190,7 @@ def audit(analysis: Database, scope: str | None, since: datetime | None) -> Audi
         score_intervals={name: (row["low"], row["high"]) for name, row in measured.items()},
         cost={name: totals.pop(name) for name in _COSTS},
         unavailable=list(TEXT_KINDS) if totals["versions_without_text"] else [],
+        mapping_warnings=mapping_check.warnings(tools or ToolMap(), analysis.query),
         **totals,
     )
 

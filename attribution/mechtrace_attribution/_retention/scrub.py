@@ -155,8 +155,13 @@ def _clean_key(key: str, place: int, pattern: re.Pattern[str]) -> str:
 
 def _without_quoting(rest: bytes, pattern: re.Pattern[str]) -> bytes:
     span = Span.FromString(rest)
+    span.dropped_events_count += sum(_quotes(event, pattern) for event in span.events)
     for items in (span.events, span.links, span.attributes):
         for position in reversed(range(len(items))):
-            if pattern.search(items[position].SerializeToString().decode(errors="ignore")):
+            if _quotes(items[position], pattern):
                 del items[position]
     return span.SerializeToString()
+
+
+def _quotes(message: Any, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.search(message.SerializeToString().decode(errors="ignore")))

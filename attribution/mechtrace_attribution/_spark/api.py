@@ -51,7 +51,9 @@ def audit_on_spark(
             with _work_folder(os.fspath(shared or f"{source.address}/{DERIVED}")) as root:
                 tables = _audited(source, root, rules, master)
                 with tables.db:
-                    return triaged(report.audit(tables, scope, since), source.folder)
+                    return triaged(
+                        report.audit(tables, scope, since, mapping_of(source.folder)), source.folder
+                    )
     except (*FAILURES, OSError) as error:
         raise MechtraceError(f"the audit stopped: {error}") from error
 

@@ -44,7 +44,12 @@ _MEASURES = (
 TEXTS = ("status_message", "labels", "input", "output", "tool_arguments", "tool_result", "query")
 # A span of these kinds may be named after its data. A tool goes by its name.
 FREELY_NAMED = ("step", "run", *names.READ_KINDS, *names.WRITE_KINDS)
-WHO = ("user.id", "enduser.id", "gen_ai.conversation.id", "session.id")
+_USERS = ("user.id", "enduser.id", "traceloop.association.properties.user_id")
+_CONVERSATIONS = (
+    *("gen_ai.conversation.id", "session.id"),
+    *("traceloop.association.properties.session_id", "gcp.vertex.agent.session_id"),
+)
+WHO = (*_USERS, *_CONVERSATIONS)
 _WORDLESS = (*WHO, PRUNED, names.UNDONE, names.SKILL_TOOLS)
 
 
@@ -115,12 +120,11 @@ def stand_in(span_id: str, item: int) -> Row:
 
 def user_of(frame: pl.DataFrame) -> pl.Series:
     """Whom each third-party span names."""
-    places = (("attributes", "user.id"), ("attributes", "enduser.id"), ("resource", "user.id"))
-    return _first_of(frame, places)
+    return _first_of(frame, [*(("attributes", name) for name in _USERS), ("resource", "user.id")])
 
 
 def conversation_of(frame: pl.DataFrame) -> pl.Series:
-    return _first_of(frame, (("attributes", "gen_ai.conversation.id"), ("attributes", "session.id")))
+    return _first_of(frame, [("attributes", name) for name in _CONVERSATIONS])
 
 
 def without_forgotten(store: Path, manifest: Manifest, table: pa.Table) -> pa.Table:

@@ -121,6 +121,7 @@ def test_a_prompt_shows_delivery_only_if_it_was_recorded_whole(agent):
         }
 
     answer = [{"role": "tool", "parts": [{"type": "tool_call_response", "response": {"note": OLD}}]}]
+    only_hi = {"gen_ai.input.messages": messages("Hi")}
     prompts = {
         "text": (True, chat | {"gen_ai.input.messages": messages("Hi", OLD)}),
         "structured": (True, chat | {"gen_ai.input.messages": answer}),
@@ -131,6 +132,9 @@ def test_a_prompt_shows_delivery_only_if_it_was_recorded_whole(agent):
         "flat absent": (False, llm | flat(0, "Hi")),
         "only system": (None, chat | {"gen_ai.system_instructions": "Be brief"}),
         "cut": (None, chat | {"gen_ai.input.messages": messages("Hi", OLD)[:70]}),
+        "system cut": (None, chat | {"gen_ai.system_instructions": '[{"type": "te', **only_hi}),
+        "system hidden": (None, chat | {"gen_ai.system_instructions": "[REDACTED]", **only_hi}),
+        "messages hidden": (None, chat | {"gen_ai.input.messages": "[REDACTED]"}),
         "dropped": (None, llm | flat(3, "Hi")),
         "hidden": (None, llm | flat(0, "__REDACTED__") | {"input.value": "__REDACTED__"}),
     }

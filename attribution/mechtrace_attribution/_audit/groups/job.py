@@ -18,7 +18,7 @@ HANDED_OVER = {
     **dict.fromkeys(("_suspected", "_suspects", "_last_asked", "_authored", "_retrieved"), "home"),
     **dict.fromkeys(("_stray_writes", "_stray_reads", "_run_facts", "_intervened", "_reused"), "home"),
     **dict.fromkeys(("_tally", "_recorded", "_expiries", "_homes"), "home"),
-    **dict.fromkeys(("_definitions", "_marked", "_marks")),
+    **dict.fromkeys(("_definitions", "_marked", "_marks", "_called_tools")),
 }
 _PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, WRITE_BLOOM_FILTER false"
 

@@ -17,16 +17,19 @@ CREATE MACRO _finding_id(kind, scope, about) AS left(md5(concat_ws(chr(31), kind
 CREATE MACRO _tool_definitions(attributes) AS
     CASE
         WHEN contains(attributes, '"gen_ai.tool.definitions":') THEN try(from_json_strict(attributes ->> '$."gen_ai.tool.definitions"', '["JSON"]'))
-        WHEN contains(attributes, '.tool.json_schema":') THEN
+        WHEN contains(attributes, '"llm.tools.') THEN
             map_entries(from_json(attributes, '"MAP(VARCHAR, VARCHAR)"'))
             .list_filter(lambda entry: entry.key LIKE 'llm.tools.%.tool.json_schema')
             .list_transform(lambda entry: try_cast(entry.value AS JSON))
     END;
-CREATE MACRO _tools_offered(attributes) AS list_transform(
-    _tool_definitions(attributes),
+CREATE MACRO _tool_names(definitions) AS list_transform(
+    definitions,
     lambda tool: coalesce(tool ->> 'name', tool ->> '$.function.name', tool ->> 'type', if(json_type(tool) = 'VARCHAR', tool ->> '$', NULL))
 );
 
-CREATE MACRO _shown(text) AS nullif(nullif(text, '__REDACTED__'), '');
+CREATE MACRO _shown(text) AS if(text IN ('', '__REDACTED__', '[REDACTED]'), NULL, text);
 CREATE MACRO _attribute(attributes, name) AS _shown(attributes ->> ('$."' || name || '"'));
-CREATE MACRO _conversation(attributes) AS coalesce(_attribute(attributes, 'gen_ai.conversation.id'), _attribute(attributes, 'session.id'));
+CREATE MACRO _conversation(attributes) AS list_filter(
+    attributes ->> ['$."gen_ai.conversation.id"', '$."session.id"', '$."traceloop.association.properties.session_id"', '$."gcp.vertex.agent.session_id"'],
+    lambda id: _shown(id) IS NOT NULL
+)[1];

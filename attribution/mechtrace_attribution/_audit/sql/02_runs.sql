@@ -109,6 +109,9 @@ SELECT
     s.trace_id,
     s.start_ns,
     s.end_ns,
-    _tools_offered(s.attributes) AS tools_offered
+    _tool_names(coalesce(_tool_definitions(s.attributes), try(from_json_strict(s.offered, '["JSON"]')))) AS tools_offered
 FROM _spans s LEFT JOIN _runs r USING (run_id)
 WHERE NOT s.pruned;
+
+-- The tools that were called, with each distinct thing that their calls showed of the mapping file's fields.
+CREATE VIEW _called_tools AS SELECT DISTINCT tool_name, mapped_fields FROM _spans WHERE tool_name IS NOT NULL;

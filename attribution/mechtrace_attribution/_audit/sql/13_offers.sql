@@ -3,10 +3,10 @@
 CREATE VIEW _offer_spans AS
 SELECT run_id, trace_id, span_id, start_ns,
     coalesce(
-        attributes ->> '$."mechtrace.catalogue"', attributes ->> '$."gen_ai.tool.definitions"', to_json(_tool_definitions(attributes))::VARCHAR
+        attributes ->> '$."mechtrace.catalogue"', attributes ->> '$."gen_ai.tool.definitions"', to_json(_tool_definitions(attributes))::VARCHAR, offered
     ) AS definitions
 FROM _spans
-WHERE run_id IS NOT NULL AND regexp_matches(attributes, 'mechtrace\.catalogue|tool\.definitions|tool\.json_schema') AND definitions IS NOT NULL;
+WHERE run_id IS NOT NULL AND (offered IS NOT NULL OR regexp_matches(attributes, 'mechtrace\.catalogue|tool\.definitions|tool\.json_schema')) AND definitions IS NOT NULL;
 
 -- An offer that repeats the one before it is left out.
 CREATE TABLE _offers AS
@@ -29,7 +29,7 @@ calls AS MATERIALIZED (
     SELECT run_id, trace_id, span_id, parent_id, scope, start_ns, end_ns, failed, tool_name AS tool, tool_arguments AS arguments,
         attributes ->> '$."mechtrace.tool.schema"' AS own_schema, attributes ->> '$."mechtrace.guard"' AS guard
     FROM _spans
-    WHERE tool_name IS NOT NULL AND (run_id IN (SELECT run_id FROM _run_offers) OR own_schema IS NOT NULL)
+    WHERE tool_name IS NOT NULL AND NOT unjudged AND (run_id IN (SELECT run_id FROM _run_offers) OR own_schema IS NOT NULL)
 )
 SELECT c.* REPLACE (coalesce(x.scope, c.scope, 'default') AS scope), r.offers, coalesce(o.n, len(r.offers)) AS offered,
     EXISTS (FROM calls p WHERE p.trace_id = c.trace_id AND p.span_id = c.parent_id) AS nested,
