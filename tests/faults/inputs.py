@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import gzip
 import io
 import json
 import sqlite3
@@ -29,7 +30,15 @@ from mechtrace_attribution._ingest.job import Job
 from mechtrace_attribution._paths import reference
 from tests.attribution.compare import test_harnesses as harnesses
 from tests.attribution.ingest.logs import MEMORY, Home, Transcript
-from tests.attribution.ingest.other_logs import EXAMPLES, Claw, Rollout, patch, step, trajectory
+from tests.attribution.ingest.other_logs import (
+    EXAMPLES,
+    Claw,
+    Rollout,
+    claw_database,
+    patch,
+    step,
+    trajectory,
+)
 from tests.attribution.ingest.test_otlp import request, span
 from tests.faults import mutation
 from tests.faults.mutation import as_json, as_lines, as_yaml
@@ -162,6 +171,16 @@ def _packed(records):
     return b"".join(pa.compress(line, "zstd", asbytes=True) for line in as_lines(records).splitlines(True))
 
 
+def _as_claw_database(records):
+    sessions = {"a": records if isinstance(records, list) else [records]}
+    with closing(claw_database(":memory:", sessions, lambda record: len(str(record)) > 200)) as db:
+        return db.serialize()
+
+
+def _gzipped(records):
+    return gzip.compress(as_lines(records), mtime=0)
+
+
 def _as_csv(rows):
     text = io.StringIO()
     csv.writer(text).writerows(
@@ -290,6 +309,8 @@ LOGS = {
     "Claude Code": Input("log.jsonl", _plain(_claude_code()), as_lines),
     "Codex": Input("log.jsonl", _codex(), as_lines),
     "OpenClaw": Input("log.jsonl", _openclaw(), as_lines),
+    "OpenClaw, gzip": Input("log.jsonl.gz", _openclaw(), _gzipped),
+    "OpenClaw, SQLite": Input("openclaw-agent.sqlite", _openclaw(), _as_claw_database),
     "DeepSeek Harness": Input("log.jsonl", _plain(EXAMPLES["DeepSeek Harness"]()), as_lines),
     "DeepSeek Harness, zstd": Input("log.jsonl.zstd", _plain(EXAMPLES["DeepSeek Harness"]()), _packed),
     "Hermes Agent": Input("log.jsonl", [_hermes_session()], as_lines),

@@ -28,12 +28,13 @@ class _Counts(Protocol):
 
 @dataclass
 class Round:
-    """What one look added. Each of its problems is one that no earlier round had."""
+    """What one look added. No earlier round had any of its problems or skipped paths."""
 
     runs: int = 0
     spans: int = 0
     tool_calls: int = 0
     files: list[Path] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -42,6 +43,7 @@ class Follower:
         self._watcher, self._import_files = Watcher(paths), import_files
         self._counts: Counter[str] = Counter(runs=0, spans=0, tool_calls=0)
         self._problems: dict[Problem, None] = {}
+        self._skipped: set[str] = set()
         self._retries: dict[Path, float] = {}
         self.seconds_to_look = 0.0
 
@@ -55,16 +57,18 @@ class Follower:
         problems = [*self._import(groups, done), *self._watcher.troubles()]
         done.problems = [problem for problem in dict.fromkeys(problems) if problem not in self._problems]
         self._problems |= dict.fromkeys(done.problems)
+        done.skipped = [path for path in map(str, self._watcher.skipped()) if path not in self._skipped]
+        self._skipped.update(done.skipped)
         self._counts.update(runs=done.runs, spans=done.spans, tool_calls=done.tool_calls)
         return done
 
     def totals(self) -> dict[str, Any]:
         """The fields of `Imported`."""
-        formats = self._watcher.formats()
+        reported = {problem.file for problem in self._problems}
         return {
             **self._counts,
-            "files": dict(Counter(filter(None, formats.values()))),
-            "skipped": [str(path) for path, name in formats.items() if name is None],
+            "files": dict(Counter(self._watcher.formats())),
+            "skipped": [path for path in map(str, self._watcher.unread()) if path not in reported],
             "problems": list(self._problems),
         }
 

@@ -1,16 +1,14 @@
 """Finds the logs under some paths, has their importers read them, and counts what was new."""
 
-import itertools
 import logging
-import os
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from mechtrace._inbox import FORMAT_FILE, INBOX, InboxWriter
+from mechtrace._inbox import InboxWriter
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._ingest import (
     atif,
@@ -22,12 +20,11 @@ from mechtrace_attribution._ingest import (
     openclaw,
     openinference,
     otlp,
-    zstd,
 )
 from mechtrace_attribution._ingest.job import Format, Job, Probe, Problem
-from mechtrace_attribution._ingest.json_files import values_in
+from mechtrace_attribution._ingest.probe import could_be_log, is_named_json, probe_of
 from mechtrace_attribution._ingest.run_builder import GIVEN_SCOPE
-from mechtrace_attribution._ingest.values import mappings
+from mechtrace_attribution._ingest.walk import Entry, entries_of
 from mechtrace_attribution._store.fold import ensure_store, up_to_date
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import IDENTITY, REMNANT_DETAIL, SCOPE_GIVEN
@@ -46,10 +43,6 @@ FORMATS: tuple[Format, ...] = (
     messages,
 )
 
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".db", *otlp.BINARY_SUFFIXES)
-_PACKED_LOGS = tuple(log + packed for log in (".jsonl", ".json") for packed in zstd.SUFFIXES)
-_NOT_LOGS = (".git", ".venv", "node_modules", "tool-results")
-_OBJECTS_TO_TELL = 30
 KNOWN = (
     "mechtrace reads the logs of Claude Code, Codex, OpenClaw, pi, DeepSeek Harness and Hermes Agent, "
     "ATIF trajectories, OpenAI-style message lists, OpenInference span lists, and OTLP"
@@ -62,6 +55,14 @@ class NothingRead(MechtraceError):
     def __init__(self, problems: list[Problem]) -> None:
         super().__init__("\n".join(map(str, problems[:10])))
         self.problems = problems
+
+
+class Examined(NamedTuple):
+    """With neither a format nor trouble, it is skipped."""
+
+    probe: Probe
+    format: Format | None
+    trouble: Problem | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def import_paths(paths: list[Path], store: Path, scope: str | None) -> Delivery:
     skipped = [str(file) for path in paths for file in _sort_into(found, path, job)]
     ensure_store(store)
     before = up_to_date(store)
-    _recall_runs(before.paths(store), job)
+    job.segments = before.paths(store)
+    _recall_runs(job)
     ids: set[tuple[str, str]] = set()
     writer = InboxWriter(store)
     try:
@@ -116,10 +118,10 @@ def _new_among(sent: pl.DataFrame, store: Path, before: Manifest) -> pl.DataFram
     return pl.concat([new, stored_copies(store, after, remnants, columns).filter(is_whole).select(IDENTITY)])
 
 
-def _recall_runs(segments: list[Path], job: Job) -> None:
-    if not segments:
+def _recall_runs(job: Job) -> None:
+    if not job.segments:
         return
-    stored = pl.scan_parquet(segments, glob=False).filter(pl.col("detail").is_not_null(), kind="run")
+    stored = pl.scan_parquet(job.segments, glob=False).filter(pl.col("detail").is_not_null(), kind="run")
     pruned_given = (pl.col("detail") == REMNANT_DETAIL) & pl.col("attributes").str.contains(
         SCOPE_GIVEN, literal=True
     )
@@ -137,77 +139,46 @@ def check_exists(path: Path) -> None:
 
 
 def format_of(probe: Probe) -> Format | None:
+    # OpenClaw's diagnostic traces repeat its sessions, and would pass for Claude Code's transcripts.
+    if any(value.get("traceSchema") == "openclaw-trajectory" for value in probe.objects):
+        return None
     return next((format for format in FORMATS if format.recognises(probe)), None)
 
 
+def examine(entry: Entry) -> Examined | None:
+    """None for a file that could not be a log, of which the user need not hear."""
+    path, unread = entry.path, Probe(entry.path, b"", [])
+    if entry.error is not None:
+        return Examined(unread, None, Problem(str(path), None, entry.error))
+    if not (entry.is_named or entry.is_folder or could_be_log(path)):
+        return None
+    if not entry.is_wanted:
+        return Examined(unread, None, None)
+    probe, problems = probe_of(path)
+    format = format_of(probe)
+    is_meant = entry.is_named or is_named_json(path) or not probe.head
+    is_broken = problems and is_meant and format is None and not probe.objects
+    return Examined(probe, format, problems[0] if is_broken else None)
+
+
 def _sort_into(found: dict[str, dict[Path, Probe]], path: Path, job: Job) -> list[Path]:
-    """Files each log under `path` by its format, and returns the files that are of none."""
+    """Files each log under `path` by its format, and returns what else could be a log or hold one."""
     check_exists(path)
     unknown, recognised, trouble = [], 0, []
-    for file in files_under(path) if path.is_dir() else [path]:
-        probe, problems = probe_of(file)
-        if format := format_of(probe):
-            found[format.NAME][file.resolve()] = probe
+    for probe, format, problem in filter(None, map(examine, entries_of(path))):
+        if format:
+            found[format.NAME][probe.path.resolve()] = probe
             recognised += 1
-        elif problems and not probe.objects:
-            trouble.append(problems[0])
+        elif problem:
+            trouble.append(problem)
         else:
-            unknown.append(file)
+            unknown.append(probe.path)
     if not recognised:
         what = "no logs were found here" if path.is_dir() else "not a log of a known format"
         causes = [str(problem) for problem in trouble[:10]]
+        skipped = [f"{other}: skipped" for other in unknown[:10] if other != path]
         raise MechtraceError(
-            "\n".join(causes if causes and not unknown else [*causes, f"{path}: {what}. {KNOWN}"])
+            "\n".join(causes if causes and not unknown else [*causes, *skipped, f"{path}: {what}. {KNOWN}"])
         )
     job.problems += trouble
     return unknown
-
-
-def files_under(folder: Path) -> Iterator[Path]:
-    for place, folders, files in os.walk(folder):
-        here = Path(place)
-        if FORMAT_FILE in files and INBOX in folders:  # a mechtrace store
-            folders.clear()
-            continue
-        if hermes.DATABASE in files:  # the rest of a Hermes home is settings, credentials and code
-            folders[:] = [name for name in folders if name == "profiles"]
-            files = [name for name in files if name == hermes.DATABASE or name.endswith(".jsonl")]
-        folders[:] = sorted(name for name in folders if name not in _NOT_LOGS)
-        for name in sorted(files):
-            is_log = name.lower().endswith(_LOG_SUFFIXES + _PACKED_LOGS) and not name.endswith(".meta.json")
-            if is_log and not name.startswith(".") and (here / name).is_file():
-                yield here / name
-
-
-def probe_of(path: Path) -> tuple[Probe, list[Problem]]:
-    trial = Job()
-    try:
-        with path.open("rb") as file:
-            head = file.read(256)
-        if not head or path.suffix.lower() in (".db", *otlp.BINARY_SUFFIXES) or head.startswith(b"SQLite"):
-            return Probe(path, head, []), []
-        objects = [_outline(value) for value in itertools.islice(_objects(path, trial), _OBJECTS_TO_TELL)]
-    except OSError as error:
-        return Probe(path, b"", []), [Problem(str(path), None, error.strerror or str(error))]
-    return Probe(path, head, objects), trial.problems
-
-
-def _objects(path: Path, trial: Job) -> Iterator[dict[str, object]]:
-    """As `objects_in`, and a list within a list gives its first."""
-    for line, value in values_in(path, trial):
-        for element in value if isinstance(value, list) else [value]:
-            first = element[0] if isinstance(element, list) and element else element
-            if isinstance(first, dict):
-                yield first
-            else:
-                trial.report(path, line, "not a JSON object")
-
-
-def _outline(value: dict[str, object], *, is_top: bool = True) -> dict[str, object]:
-    """Keys, short texts and the first of its messages, so that the probes of a large folder stay small."""
-    outline: dict[str, object] = {
-        key: item if isinstance(item, str) and len(item) < 300 else None for key, item in value.items()
-    }
-    if is_top and "messages" in value:
-        outline["messages"] = [_outline(first, is_top=False) for first in mappings(value["messages"])[:3]]
-    return outline

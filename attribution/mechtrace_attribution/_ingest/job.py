@@ -26,6 +26,7 @@ class Job:
     earlier_scopes: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     traces: set[str] = field(default_factory=set)  # of the runs imported before, and so far
+    segments: list[Path] = field(default_factory=list)  # of the store, before this import
     _reported: Counter[Path] = field(default_factory=Counter)
 
     def scope_given_to(self, run_id: str) -> str | None:
@@ -43,11 +44,12 @@ class Job:
 
 
 class Probe(NamedTuple):
-    """The start of a file: its first bytes, and its first JSON objects if it has any."""
+    """The start of a file: its first bytes, and its first JSON objects or its SQLite columns."""
 
     path: Path
     head: bytes
     objects: list[dict[str, Any]]
+    columns: frozenset[str] = frozenset()  # each as "table.column"
 
 
 class Format(Protocol):

@@ -1,9 +1,12 @@
 """Reads a file that is JSON Lines or one JSON document, and may still be growing."""
 
 import contextlib
+import gzip
+import io
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import NotJson, loads, read_bytes
@@ -14,6 +17,7 @@ from mechtrace_attribution._ingest.values import mapping
 MAX_DOCUMENT = 256 * 2**20
 TOO_LARGE = f"over the limit of {MAX_DOCUMENT // 2**20} MiB for one line or document"
 MAX_BESIDE = 16 * 2**20
+GZIP_MAGIC = b"\x1f\x8b"
 _LINES_TO_TELL = 20
 
 
@@ -30,13 +34,19 @@ def objects_in(path: Path, job: Job) -> Iterator[tuple[int, dict[str, Any]]]:
 def values_in(path: Path, job: Job) -> Iterator[tuple[int, Any]]:
     """Yields each line's value, or the one document's."""
     with path.open("rb") as raw:
-        is_packed = raw.peek(4).startswith(zstd.MAGIC)
-        file = zstd.unpacked(path, job) if is_packed else raw
-        if _is_lines(file):
-            yield from _lines(file, path, job)
-        elif not is_packed or file.read(1):
-            file.seek(0)
-            yield from _document(file, path, job)
+        file: io.BufferedIOBase = raw
+        if raw.peek(4).startswith(zstd.MAGIC):
+            file = zstd.unpacked(path, job)
+        elif raw.peek(2).startswith(GZIP_MAGIC):
+            file = gzip.GzipFile(fileobj=raw)
+        try:
+            if _is_lines(file):
+                yield from _lines(file, path, job)
+            elif file is raw or file.read(1):
+                file.seek(0)
+                yield from _document(file, path, job)
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            job.report(path, None, f"the gzip data is damaged or cut short: {error}")
 
 
 def beside_log(path: Path) -> bytes | None:
@@ -53,7 +63,7 @@ def object_beside_log(path: Path) -> dict[str, Any]:
         return {}
 
 
-def _is_lines(file: BinaryIO) -> bool:
+def _is_lines(file: io.BufferedIOBase) -> bool:
     """An indented document has no line that starts at the margin and is a whole object."""
     found = False
     for _ in range(_LINES_TO_TELL):
@@ -67,7 +77,7 @@ def _is_lines(file: BinaryIO) -> bool:
     return found
 
 
-def _lines(file: BinaryIO, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
+def _lines(file: io.BufferedIOBase, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT + 1), b""), 1):
         if len(line) > MAX_DOCUMENT:
             job.report(path, number, TOO_LARGE)
@@ -81,11 +91,11 @@ def _lines(file: BinaryIO, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
                     job.report(path, number, str(error))
 
 
-def _document(file: BinaryIO, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
-    if path.stat().st_size > MAX_DOCUMENT:
+def _document(file: io.BufferedIOBase, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
+    if path.stat().st_size > MAX_DOCUMENT or len(text := file.read(MAX_DOCUMENT + 1)) > MAX_DOCUMENT:
         job.report(path, None, TOO_LARGE)
         return
     try:
-        yield 1, loads(file.read())
+        yield 1, loads(text)
     except NotJson as error:
         job.report(path, error.line, str(error))

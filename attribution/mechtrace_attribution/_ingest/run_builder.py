@@ -1,7 +1,8 @@
 """Builds the spans of one imported run. Ids come from the log, so a second import gives the same."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,8 @@ from mechtrace._otlp import put_attributes
 GIVEN_SCOPE = 100
 _CAPTURE = Capture()
 BATCH_BYTES = 8 * 2**20
+_CALL_KINDS = frozenset({"tool", *names.READ_KINDS, *names.WRITE_KINDS})
+_positions = itertools.count()
 
 
 @dataclass(eq=False)
@@ -36,9 +39,12 @@ class Draft:
     source: str | None = None
     query: str | None = None
     items: Sequence[Item] | None = None  # on a read, None means not observable
+    span_id: str | None = None  # in hex, if it is not to be made from the anchor
+    # Rises with each step of reading a log, so it orders the spans that end at one time.
+    position: int = field(default_factory=_positions.__next__)
 
     def reach(self, time: int) -> None:
-        self.end = max(self.end, time)
+        self.end, self.position = max(self.end, time), next(_positions)
 
 
 class RunBuilder:
@@ -56,6 +62,7 @@ class RunBuilder:
         self._agent, self._revision, self._detail = agent, revision, 2 * detail + GIVEN_SCOPE * scope_given
         self._run_id, self._scope = run_id, scope
         self._drafts: dict[str, Draft] = {}
+        self._left_out: set[Draft] = set()
         self.root = Draft("run", "run", agent, 0, 0)
         self.has_root = True
         self.incomplete = False
@@ -66,6 +73,21 @@ class RunBuilder:
     @property
     def trace_id(self) -> str:
         return self._id("", 16).hex()
+
+    @property
+    def drafts(self) -> list[Draft]:
+        return [draft for draft in self._drafts.values() if draft not in self._left_out]
+
+    def span_id(self, anchor: str) -> str:
+        return self._id(anchor, 8).hex()
+
+    def leave_out(self, drafts: Iterable[Draft]) -> None:
+        self._left_out.update(drafts)
+
+    def withdraw(self, span_id: str, revision: int, time: int) -> None:
+        """A store deletes no span, but an empty step of a higher revision can take its place."""
+        blank = self.add(f"withdrawn:{span_id}", "step", "withdrawn copy", self.root, time)
+        blank.span_id, blank.values[names.REVISION] = span_id, revision
 
     def add(self, anchor: str, kind: str, name: str, parent: Draft | None, start: int, end: int = 0) -> Draft:
         if anchor in self._drafts:
@@ -81,7 +103,8 @@ class RunBuilder:
         return call
 
     def batches(self) -> Iterator[TracesData]:
-        drafts = list(self._drafts.values())
+        drafts = self.drafts
+        _break_ties(drafts)
         if drafts and self.has_root:
             self._close_root(drafts)
             drafts.append(self.root)
@@ -121,7 +144,10 @@ class RunBuilder:
         return hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:size]
 
     def _fill(self, span: Any, draft: Draft) -> None:
-        span.trace_id, span.span_id = self._id("", 16), self._id(draft.anchor, 8)
+        span.trace_id, span.span_id = (
+            self._id("", 16),
+            bytes.fromhex(draft.span_id or self.span_id(draft.anchor)),
+        )
         if draft.parent is not None:
             span.parent_span_id = self._id(draft.parent.anchor, 8)
         span.name = _CAPTURE.name(draft.name)
@@ -141,7 +167,7 @@ class RunBuilder:
         } | draft.values
         texts = dict(draft.texts)
         # Keeps it out of its scope's history. A mapping may yet make an ordinary call a read or a write.
-        if self.guessed_times and draft.kind in {"tool", *names.READ_KINDS, *names.WRITE_KINDS}:
+        if self.guessed_times and draft.kind in _CALL_KINDS:
             values[names.SCOPE_UNSURE] = True
         if draft.kind in names.READ_KINDS | names.WRITE_KINDS:
             fields = names.fields_of(draft.kind)
@@ -155,3 +181,15 @@ class RunBuilder:
         put_attributes(
             span.attributes, {k: _CAPTURE.text(v) for k, v in texts.items() if v not in (None, "")}
         )
+
+
+def _break_ties(drafts: list[Draft]) -> None:
+    """Moves calls that end at one time a nanosecond apart, since the audit knows no order but time's."""
+    last = 0
+    calls = (draft for draft in drafts if draft.whole and draft.kind in _CALL_KINDS)
+    for call in sorted(calls, key=lambda call: (call.end, call.position)):
+        last = max(call.end, last + 1)
+        call.start, call.end = last if call.start == call.end else call.start, last
+        parent = call.parent
+        while parent is not None and parent.end < last and parent.kind not in _CALL_KINDS:
+            parent.end, parent = last, parent.parent

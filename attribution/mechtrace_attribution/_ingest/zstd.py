@@ -1,7 +1,8 @@
 """Unpacks a file of concatenated Zstandard frames, to which its agent may still be adding one."""
 
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,7 +10,6 @@ import pyarrow as pa
 from mechtrace_attribution._ingest.job import Job
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-SUFFIXES = (".zstd", ".zst")
 MAX_UNPACKED = 256 * 2**20
 _TOO_LARGE = (
     f"over the limit of {MAX_UNPACKED // 2**20} MiB for a compressed log, unpacked; run `zstd -d` on it"
@@ -17,11 +17,15 @@ _TOO_LARGE = (
 
 
 def unpacked(path: Path, job: Job) -> io.BytesIO:
-    """Frame by frame, since a stream that ends in a torn frame would take whole ones with it."""
     if path.stat().st_size > MAX_UNPACKED:
         job.report(path, None, _TOO_LARGE)
         return io.BytesIO()
-    data, out = memoryview(path.read_bytes()), io.BytesIO()
+    return unpacked_bytes(path.read_bytes(), functools.partial(job.report, path, None))
+
+
+def unpacked_bytes(packed: bytes, report: Callable[[str], None]) -> io.BytesIO:
+    """Frame by frame, since a stream that ends in a torn frame would take whole ones with it."""
+    data, out = memoryview(packed), io.BytesIO()
     for start, end in _frames(data):
         kept = out.tell()
         try:
@@ -29,10 +33,10 @@ def unpacked(path: Path, job: Job) -> io.BytesIO:
                 while out.tell() <= MAX_UNPACKED and (chunk := stream.read(2**16)):
                     out.write(chunk)
         except OSError:
-            job.report(path, None, f"the zstd frame at byte {start:,} is damaged")
+            report(f"the zstd frame at byte {start:,} is damaged")
             out.truncate(out.seek(kept))
         if out.tell() > MAX_UNPACKED:
-            job.report(path, None, _TOO_LARGE)
+            report(_TOO_LARGE)
             return io.BytesIO()
     out.seek(0)
     return out

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import sqlite3
 from datetime import UTC, datetime
+
+import pyarrow as pa
 
 SECRET = "sk-ant-api03-" + "a1B2c3D4" * 6
 WORKSPACE = "/home/ann/.openclaw/workspace"
@@ -185,3 +188,24 @@ EXAMPLES = {
     ],
     "OpenInference": lambda: [flat_span(1, "AGENT"), flat_span(2, "TOOL", **{"input.value": SECRET})],
 }
+
+
+def claw_database(path, sessions, packed=lambda record: record.get("type") == "message"):
+    """An OpenClaw agent's database with these {id: records}. Returns the open connection."""
+    db = sqlite3.connect(path, isolation_level=None)
+    db.executescript("""
+        PRAGMA page_size = 512;
+        CREATE TABLE transcript_events (
+            session_id, seq, event_json, created_at, event_zstd, PRIMARY KEY (session_id, seq)
+        );
+        CREATE TABLE session_transcript_archives (session_id, archive_name, archive_blob);
+        CREATE TABLE session_transcript_cold_archives (session_id, archive_name, archive_blob);
+    """)
+    for session, records in sessions.items():
+        for seq, record in reversed(list(enumerate(records))):
+            text = json.dumps(record)
+            cells = (
+                (None, pa.compress(text.encode(), "zstd", asbytes=True)) if packed(record) else (text, None)
+            )
+            db.execute("INSERT INTO transcript_events VALUES (?, ?, ?, 0, ?)", (session, seq, *cells))
+    return db

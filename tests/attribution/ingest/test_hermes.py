@@ -160,3 +160,15 @@ def test_each_profile_is_a_scope(home):
     profile.session("b").db.close()
     findings(home.folder)
     assert rows("s", "select scope from runs order by 1") == [("home",), ("home/work",)]
+
+
+def test_the_memory_tool_takes_new_text_for_content(home):
+    home.session("a").call("memory", action="add", new_text=OLD)
+    home.call("memory", operations=[{"action": "replace", "old_text": "8081", "new_text": NEW}])
+    home.call("memory", action="add", content="Meant.", new_text="Ignored.")
+    assert findings(home.folder) == []
+    assert dict(rows("s", "select content, ended_by from versions")) == {
+        OLD: "replaced",
+        NEW: None,
+        "Meant.": None,
+    }

@@ -34,8 +34,8 @@ def test_only_the_files_of_a_changed_session_are_opened(logs, follower, monkeypa
     write_lines(logs / "other.jsonl", Claw("b").records)
     assert follower.look().runs == 2
 
-    opened, probe_of = [], watch.probe_of
-    monkeypatch.setattr(watch, "probe_of", lambda path: opened.append(path) or probe_of(path))
+    opened, examine = [], watch.examine
+    monkeypatch.setattr(watch, "examine", lambda entry: opened.append(entry.path) or examine(entry))
     assert (follower.look().files, opened) == ([], [])
     log.call("Bash").save(logs)
     done = follower.look()

@@ -11,7 +11,7 @@ from mechtrace._integrations.hermes.home import memory_path
 from mechtrace_attribution._ingest.hermes.conversation import Conversation
 from mechtrace_attribution._ingest.json_files import beside_log
 from mechtrace_attribution._ingest.run_builder import RunBuilder
-from mechtrace_attribution._ingest.values import decoded, mapping, string
+from mechtrace_attribution._ingest.values import string
 
 
 class MemoryFile:
@@ -24,7 +24,7 @@ class MemoryFile:
         for call in edits:
             if self.is_target_of(call) and effects.changed_memory(call):
                 for operation in effects.memory_operations(call):
-                    self._first_written.setdefault(string(operation.get("content")).strip(), call.span.end)
+                    self._first_written.setdefault(effects.new_entry(operation), call.span.end)
 
     def is_target_of(self, call: Call) -> bool:
         return bool(effects.memory_target(call) == self.target)
@@ -33,12 +33,15 @@ class MemoryFile:
         """The whole file is in the prompt, frozen, so each turn reads that copy."""
         session = conversation.session
         stored = string(session.fields.get("system_prompt"))
-        is_delegate = "_delegate_from" in mapping(decoded(session.fields.get("model_config")))
-        entries = prompt.memory_entries(stored, self.target) if stored else None
-        if is_delegate and not entries:  # sub-agents are given no memory, which says nothing of the file
+        entries = (
+            prompt.memory_entries(stored, self.target) if stored and not session.has_old_prompt else None
+        )
+        # Sub-agents are given no memory, which says nothing of the file.
+        if session.is_delegate and not entries:
             entries = None
         # Compression and a change of model overwrite the prompt. It cannot be older than its entries.
         taken = max((self._first_written.get(entry, 0) for entry in entries or ()), default=0)
+        is_continued = session.fields.get("parent_session_id") or session.is_continued
         for turn, compacted in conversation.turns:
             is_first = turn is conversation.turns[0].span
             anchor, name = f"{turn.anchor}:{self.target}", f"{self._source} in the prompt"
@@ -49,7 +52,7 @@ class MemoryFile:
             read.items = [
                 effects.memory_item(entry) for entry in entries if not entry.startswith(prompt.BLOCKED)
             ]
-            if is_first and not compacted and not session.fields.get("parent_session_id"):
+            if is_first and not compacted and not is_continued:
                 read.values[names.COMPLETE] = True
                 self._entries = dict.fromkeys(entries, turn.start)
             elif is_first:

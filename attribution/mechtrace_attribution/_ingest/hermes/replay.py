@@ -2,18 +2,18 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 
 from mechtrace._integrations.hermes import effects, prompt
 from mechtrace._integrations.hermes.home import AGENT
-from mechtrace_attribution._ingest.hermes.conversation import REVISION, Conversation
+from mechtrace_attribution._ingest.hermes.conversation import EXACT, Conversation
 from mechtrace_attribution._ingest.hermes.memory import MemoryFile
 from mechtrace_attribution._ingest.hermes.skills import Skills
-from mechtrace_attribution._ingest.hermes.sources import Session
 from mechtrace_attribution._ingest.run_builder import RunBuilder
 
 
-def runs_of(scope: str, sessions: list[Session]) -> list[RunBuilder]:
-    conversations = [Conversation(session, scope) for session in sessions]
+def replay(scope: str, conversations: list[Conversation], homes: set[Path]) -> RunBuilder:
+    """Gives each run its reads and writes, and returns those that the home shows and no log has."""
     calls = sorted((call for c in conversations for call in c.calls), key=lambda call: call.span.end)
     edits = [call for call in calls if call.span.name == "memory"]
     files, skills = [MemoryFile(target, edits) for target in prompt.SOURCES], Skills()
@@ -26,7 +26,7 @@ def runs_of(scope: str, sessions: list[Session]) -> list[RunBuilder]:
     }
 
     steps: list[tuple[int, Callable[[], None]]] = []
-    for c in conversations:
+    for c in (c for c in conversations if c.turns):
         steps += [(c.turns[0].span.start, functools.partial(store.session_began, c)) for store in stores]
     for file in files:
         steps += [
@@ -38,9 +38,8 @@ def runs_of(scope: str, sessions: list[Session]) -> list[RunBuilder]:
     for _, step in sorted(steps, key=lambda step: step[0]):
         step()
 
-    outside = RunBuilder(AGENT, REVISION, "", scope)
+    outside = RunBuilder(AGENT, EXACT, "", scope)
     outside.has_root = False
-    homes = {session.home for session in sessions if session.home}
     for store in stores if len(homes) == 1 else ():
         store.compare_with(next(iter(homes)), outside, scope)
-    return [*(c.run for c in conversations), outside]
+    return outside

@@ -23,7 +23,9 @@ class Skills:
         for read in conversation.invoked:
             self._opened(read.key or "", read.end)
         index = prompt.skill_index(string(conversation.session.fields.get("system_prompt")))
-        for turn, _ in conversation.turns if index is not None else ():
+        for turn, _ in (
+            conversation.turns if index is not None and not conversation.session.has_old_prompt else ()
+        ):
             offer = conversation.run.add(
                 f"{turn.anchor}:skills", "skill_list", "skills in the prompt", turn, turn.start
             )

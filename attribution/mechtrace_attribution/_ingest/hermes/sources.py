@@ -1,95 +1,149 @@
 """Gives the sessions in any of the forms that Hermes saves them in."""
 
-import sqlite3
+import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mechtrace._content import content_hash
-from mechtrace._integrations.hermes.home import DATABASE, scope_of, stored_text
+from mechtrace._integrations.hermes.home import DATABASE, scope_of
+from mechtrace_attribution._ingest import sqlite
 from mechtrace_attribution._ingest.hermes.database import read_sessions
+from mechtrace_attribution._ingest.hermes.session import Session, messages_of
+from mechtrace_attribution._ingest.hermes.times import Zone, is_local, time_in
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import objects_in
-from mechtrace_attribution._ingest.values import (
-    decoded,
-    keyword,
-    mapping,
-    mappings,
-    nanoseconds,
-    string,
-)
+from mechtrace_attribution._ingest.probe import is_named_json, probe_of
+from mechtrace_attribution._ingest.values import keyword, mapping, mappings, nanoseconds, string
 
-_ONE_TRANSACTION_NS = 1_000_000
+_SECOND = 10**9
 
 
-class Message(NamedTuple):
-    role: str
-    text: str
-    time: int
-    calls: list[dict[str, Any]]
-    call_id: str
-    compacted: bool
-
-
-@dataclass
-class Session:
-    id: str
-    scope: str
-    started: int
+class _Found(NamedTuple):
+    line: int | None
     fields: dict[str, Any]
-    messages: list[Message]
-    home: Path | None  # if it came from a home's database
-    damaged: bool
-    scope_given: bool = False
-
-    def fullness(self) -> tuple[int, bool]:
-        """An export may be older than the database, and leaves out compacted messages."""
-        return max(message.time for message in self.messages), self.home is not None
+    rows: list[dict[str, Any]]
+    damaged: bool = False
 
 
 def recognises(probe: Probe) -> bool:
-    if probe.head.startswith(b"SQLite format 3"):
-        return probe.path.name.startswith("state")
-    return any(_is_session(value) or _is_message(value) for value in probe.objects)
+    if probe.head.startswith(sqlite.MAGIC):
+        return (
+            probe.path.match("state*.db") or {"sessions.started_at", "messages.tool_calls"} <= probe.columns
+        )
+    is_transcript = _is_transcript(probe.path)
+    return any(
+        _is_session(value)
+        or value.get("role") == "session_meta"
+        or ("role" in value and (is_transcript or ("tool_name" in value and "timestamp" in value)))
+        for value in probe.objects
+    )
 
 
-def sessions_in(probe: Probe, job: Job) -> Iterator[Session]:
-    path = probe.path
-    home = path.resolve().parent if (path.parent / DATABASE).exists() or not probe.objects else None
-    for line, fields, rows, damaged in _documents(path, job) if probe.objects else _tables(path, job):
-        started = nanoseconds(fields.get("started_at") or fields.get("session_start"))
-        messages = _messages(rows, started)
-        if rows and not messages:
-            job.report(path, line, "a session has no usable timestamp")
-        if messages:
-            first = messages[0]
-            session_id = str(
-                fields.get("id") or fields.get("session_id") or content_hash(f"{first.time}{first.text}")
-            )
-            scope = scope_of(home, string(fields.get("profile_name")))
-            own_home = None if probe.objects else home
-            yield Session(
-                session_id, scope, min(started or first.time, first.time), fields, messages, own_home, damaged
-            )
+def group(probe: Probe) -> str:
+    """An edit of memory is replayed on all the sessions before it, so a home is read whole."""
+    return str(_home_of(probe) or "")
 
 
-_Found = tuple[int | None, dict[str, Any], list[dict[str, Any]], bool]
+def sessions_in(files: list[Probe], job: Job) -> Iterator[Session]:
+    """Also those that lie beside the given files, since a session may repeat the calls of any other."""
+    scopes: dict[str, list[tuple[Probe, Job, _Found]]] = defaultdict(list)
+    for probe, reporter in [
+        *((probe, job) for probe in files),
+        *((probe, Job()) for probe in _beside(files)),
+    ]:
+        home = _home_of(probe)
+        for found in (_documents if probe.objects else _tables)(probe.path, reporter):
+            scopes[scope_of(home, string(found.fields.get("profile_name")))].append((probe, reporter, found))
+    for scope, sources in scopes.items():
+        zone = Zone(found.fields for _, _, found in sources)
+        for probe, reporter, found in sources:
+            if session := _session(found, probe, scope, zone, is_given=reporter is job):
+                yield session
+            elif found.rows:
+                reporter.report(probe.path, found.line, "a session has no usable timestamp")
+
+
+def _session(found: _Found, probe: Probe, scope: str, zone: Zone, *, is_given: bool) -> Session | None:
+    fields, rows = found.fields, found.rows
+    given_id, start = (
+        fields.get("id") or fields.get("session_id"),
+        fields.get("started_at") or fields.get("session_start"),
+    )
+    is_snapshot = probe.path.name.startswith("session_")
+    made = (is_snapshot and time_in(probe.path.name)) or time_in(given_id)
+    stamps = [row.get("timestamp") for row in rows if keyword(row.get("role")) == "assistant"] or [
+        row.get("timestamp") for row in rows[:1]
+    ]
+    is_timed = not probe.objects or all(map(nanoseconds, stamps))
+    started, named = zone.moment(start), zone.moment(made) if is_local(start) or not start else None
+    ended = zone.moment(fields.get("last_updated"))
+    # `session_start` is kept through compression and forks, and is set anew when a session is resumed.
+    if named and not is_timed and named <= (ended or named) and not 0 <= (started or 0) - named < 2 * _SECOND:
+        started = named
+    if not (messages := messages_of(rows, nanoseconds(start) or named, started or named, zone)):
+        return None
+    first = messages[0]
+    return Session(
+        str(given_id or content_hash(f"{first.logged}{first.text}")),
+        scope,
+        started or first.time,
+        max(ended or 0, *(message.time for message in messages)),
+        fields,
+        messages,
+        None if probe.objects else _home_of(probe),
+        found.damaged,
+        is_timed=is_timed,
+        is_exact=is_timed and not any(map(is_local, stamps)),
+        is_fork=is_snapshot and str(given_id) not in probe.path.name,
+        is_given=is_given,
+    )
+
+
+def _home_of(probe: Probe) -> Path | None:
+    folder = probe.path.resolve().parent
+    if not probe.objects:  # a database
+        return folder.parent.parent if folder.parent.name == "state-snapshots" else folder
+    if (folder / DATABASE).exists():
+        return folder
+    folder = folder.parent if folder.name == "saved" else folder
+    signs = (DATABASE, "memories") if folder.name in ("sessions", "session-exports") else ()
+    return folder.parent if any((folder.parent / sign).exists() for sign in signs) else None
+
+
+def _beside(files: list[Probe]) -> Iterator[Probe]:
+    given = {probe.path.resolve() for probe in files}
+    patterns = set()
+    for probe in files:
+        folder = probe.path.resolve().parent
+        if probe.path.name == DATABASE or folder.name == "sessions":
+            home = folder if probe.path.name == DATABASE else folder.parent
+            patterns |= {(home, DATABASE), (home, "sessions/*")}
+        elif probe.path.name.startswith("session_"):
+            patterns.add((folder, "session_*"))
+    paths: set[Path] = set()
+    for folder, pattern in patterns:
+        with contextlib.suppress(OSError):
+            paths |= {path for path in folder.glob(pattern) if path.is_file() and path.resolve() not in given}
+    probes = (probe_of(path)[0] for path in sorted(paths) if path.name == DATABASE or is_named_json(path))
+    return filter(recognises, probes)
 
 
 def _is_session(value: dict[str, Any]) -> bool:
     return "messages" in value and any(name in value for name in ("started_at", "session_start", "session"))
 
 
-def _is_message(value: dict[str, Any]) -> bool:
-    return all(name in value for name in ("role", "tool_name", "timestamp"))
+def _is_transcript(path: Path) -> bool:
+    """The gateway's `sessions/ID.jsonl` names its session only in its own name."""
+    return path.absolute().parent.name == "sessions" and path.name[:8].isdigit() and bool(time_in(path.name))
 
 
 def _tables(path: Path, job: Job) -> Iterator[_Found]:
     try:
         for fields, rows in read_sessions(path):
-            yield None, fields, rows, False
-    except (sqlite3.Error, IndexError, UnicodeDecodeError) as error:
+            yield _Found(None, fields, rows)
+    except sqlite.ERRORS as error:
         job.report(path, None, f"not a readable Hermes database: {error}")
 
 
@@ -98,46 +152,12 @@ def _documents(path: Path, job: Job) -> Iterator[_Found]:
     loose: dict[str, list[dict[str, Any]]] = {}
     for line, value in objects_in(path, job):
         if _is_session(value):
-            yield line, mapping(value.get("session")) or value, mappings(value["messages"]), False
+            yield _Found(line, mapping(value.get("session")) or value, mappings(value["messages"]))
         elif "role" in value:
             loose.setdefault(string(value.get("session_id")), []).append(value)
         else:
             job.report(path, line, "neither a Hermes session nor a message")
+    named = path.name.partition(".")[0] if _is_transcript(path) else ""
     for session_id, rows in loose.items():
-        yield None, {"id": session_id, "model": rows[0].get("_model")}, rows, len(job.problems) > problems
-
-
-def _messages(rows: list[dict[str, Any]], time: int | None) -> list[Message]:
-    messages = []
-    for row in rows:
-        time = nanoseconds(row.get("timestamp")) or time
-        if time is not None:
-            calls, call_id = mappings(decoded(row.get("tool_calls"))), string(row.get("tool_call_id"))
-            messages.append(
-                Message(
-                    keyword(row.get("role")),
-                    stored_text(row.get("content")),
-                    time,
-                    calls,
-                    call_id,
-                    bool(decoded(row.get("compacted"))),
-                )
-            )
-    return _without_reinserted(messages)
-
-
-def _without_reinserted(messages: list[Message]) -> list[Message]:
-    """Compaction inserts the messages that it keeps again, with their old time or all at one new time."""
-    archived: dict[tuple[str, ...], int] = {}
-    kept = []
-    for position, message in enumerate(messages):
-        ids = (message.call_id, *(string(call.get("id")) for call in message.calls))
-        identity = (message.role, "" if any(ids) else message.text, *ids)
-        neighbours = messages[max(position - 1, 0) : position] + messages[position + 1 : position + 2]
-        in_bulk = any(abs(other.time - message.time) < _ONE_TRANSACTION_NS for other in neighbours)
-        if identity in archived and (any(ids) or in_bulk or archived[identity] == message.time):
-            continue
-        if message.compacted:
-            archived[identity] = message.time
-        kept.append(message)
-    return kept
+        fields = {"id": session_id or named, "model": rows[0].get("_model") or rows[0].get("model")}
+        yield _Found(None, fields, rows, len(job.problems) > problems)

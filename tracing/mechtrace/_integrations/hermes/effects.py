@@ -59,6 +59,11 @@ def memory_operations(call: Call) -> list[dict[str, Any]]:
     return mappings(call.arguments.get("operations")) or [call.arguments]
 
 
+def new_entry(operation: dict[str, Any]) -> str:
+    """The tool takes `new_text` for `content`."""
+    return string(operation.get("content") or operation.get("new_text")).strip()
+
+
 def changed_memory(call: Call) -> bool:
     return call.took_effect and not string(call.result.get("message")).startswith("Entry already exists")
 
@@ -74,8 +79,7 @@ def memory_edited(call: Call, entries: dict[str, int]) -> None:
         entries.clear()
         entries.update(dict.fromkeys(map(string, current), span.end))
     if span.error is not None:
-        contents = (string(operation.get("content")).strip() for operation in operations)
-        span.items = [memory_item(content) for content in contents if content]
+        span.items = [memory_item(content) for content in map(new_entry, operations) if content]
     elif changed_memory(call):
         _apply(operations, span, entries)
 
@@ -152,7 +156,7 @@ def _apply(operations: list[dict[str, Any]], span: Span, entries: dict[str, int]
         if action != "add" and len(matches) == 1:
             del entries[matches[0]]
             replaced |= {matches[0]} if action == "replace" else set()
-        if action != "remove" and (content := string(operation.get("content")).strip()):
+        if action != "remove" and (content := new_entry(operation)):
             entries[content] = span.end
     gone = sorted(before - set(entries))
     span.items = [
