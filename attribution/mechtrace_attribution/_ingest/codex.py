@@ -29,7 +29,7 @@ from mechtrace_attribution._ingest.values import (
 )
 
 NAME = "Codex"
-_REVISION = 1
+_REVISION = 2
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # a UUID of version 7 starts with its time
 _COPYING_NS = 500_000_000
@@ -37,7 +37,17 @@ _COPYING_NS = 500_000_000
 _MEMORY = re.compile(r"(?:^|/)(?:\.codex[^/]*|\$\{?CODEX_HOME\}?)/memories/(.+)")
 _INSTRUCTIONS = "# AGENTS.md instructions"
 _SUMMARY = ("========= MEMORY_SUMMARY BEGINS =========", "========= MEMORY_SUMMARY ENDS =========")
-_CONTEXT = ("<environment_context>", "<user_instructions>", "<turn_aborted>", "<subagent_notification>")
+# How the messages begin that Codex writes in the user's name.
+_CONTEXT = re.compile(
+    r"\s*+(?:# AGENTS\.md instructions"
+    r"|<(?:environment_context|user_instructions|turn_aborted|subagent_notification|recommended_plugins"
+    r"|user_shell_command|hook_prompt|agent_message_board_notification|codex_internal_context"
+    r"|goal_context)[ >]|<(external_[^<>]++)>.*</\1>\s*+\Z"
+    r"|Warning: (?:apply_patch was requested via|The maximum number of unified exec processes"
+    r"|Your account was flagged for potentially))",
+    re.IGNORECASE | re.DOTALL,
+)
+_USER_COMMAND = "<user_shell_command>\n<command>\n"
 _OFFER = re.compile(r"^- (\S+): (.*)\(file: ([^()\n]+)\)$", re.MULTILINE)
 _INVOKED = re.compile(r"<skill>\s*<name>([^<]+)</name>\s*(?:<path>([^<]*)</path>)?")
 _FAILED = re.compile(
@@ -202,7 +212,7 @@ class Codex(FileHarness):
             self.loaded("memory", "memory_summary.md", summary, place).values[names.FROZEN] = True
 
     def wrote(self, text: str) -> bool:
-        return text.startswith((_INSTRUCTIONS, *_CONTEXT)) or _INVOKED.match(text) is not None
+        return bool(_CONTEXT.match(text) or _INVOKED.match(text))
 
     def heard(self, text: str, place: Place) -> str:
         if text.startswith(_INSTRUCTIONS):
@@ -211,6 +221,8 @@ class Codex(FileHarness):
             self.loaded("memory", key, body.strip(), place).source = "instructions"
         elif match := _INVOKED.match(text):
             self.loaded("skill", skill_at(match[2] or "") or match[1], text[match.end() :].strip(), place)
+        elif text.startswith(_USER_COMMAND):
+            self.user_ran(text.removeprefix(_USER_COMMAND).partition("\n</command>")[0], place)
         return "" if self.wrote(text) else text
 
     def answered(self, call: Draft, arguments: dict[str, Any], outcome: Outcome) -> None:

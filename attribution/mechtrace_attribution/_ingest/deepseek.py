@@ -24,7 +24,7 @@ from mechtrace_attribution._ingest.values import (
 )
 
 NAME = "DeepSeek Harness"
-_REVISION = 1
+_REVISION = 2
 _EVENTS = (
     "user/message",
     "assistant/message",

@@ -53,7 +53,8 @@ class Clock:
         self._logged: int | None = None
 
     def move_to(self, time: int | None) -> None:
-        self.now = self.now + _TICK if time in (None, self._logged) else time or 0
+        follows = time is None or (self._logged is not None and time >= self._logged)
+        self.now = max(self.now + _TICK, time or 0) if follows else time or 0
         self.is_guess, self._logged = time is None, time or self._logged
 
 

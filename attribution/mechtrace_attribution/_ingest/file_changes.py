@@ -1,4 +1,4 @@
-"""Works out which files a patch or a shell command touched."""
+"""What a call did to a file, and which files a patch touched."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,15 @@ from mechtrace_attribution._ingest.values import decoded, string
 
 PATCH_START = "*** Begin Patch"
 _SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n(?:\*\*\* Move to: (.+)\n)?", re.MULTILINE)
-_WORD = re.compile(r"""(>\s*["']?)?([^\s"'`<>()=,{}]+)""")
-_SHOWS = frozenset({"cat", "sed", "head", "tail", "nl", "less", "more", "bat", "Get-Content"})
-_MAY_CHANGE = frozenset({"tee", "truncate", "perl", "python", "python3", "Set-Content", "Add-Content"})
+
+How = Literal["read", "named", "write", "delete", "unsure"]
 
 
 class Touch(NamedTuple):
-    path: str
-    how: Literal["read", "named", "write", "delete"]
+    """A file that is "named" may have been read. One that is "unsure" may have changed, moved or gone."""
+
+    path: str  # from a command, it may be a folder or a glob
+    how: How
     content: str | None = None
     edits: tuple[tuple[str, str], ...] = ()  # old text, new text
 
@@ -27,7 +28,7 @@ def patched(text: str) -> Iterator[Touch]:
     parts = _SECTION.split(text.partition("\n*** End Patch")[0] + "\n")
     for action, path, moved, body in zip(*(parts[n::4] for n in (1, 2, 3, 4)), strict=True):
         if action == "Delete" or moved:
-            yield Touch(path.strip(), "delete")
+            yield Touch(path.strip(), "unsure" if moved else "delete")
         if action == "Add":
             yield Touch(path.strip(), "write", _side(body, "+"))
         elif moved:
@@ -35,27 +36,6 @@ def patched(text: str) -> Iterator[Touch]:
         elif action == "Update":
             hunks = [hunk for hunk in re.split(r"(?m)^@@.*\n", body) if hunk]
             yield Touch(path.strip(), "write", edits=tuple((_side(h, " -"), _side(h, " +")) for h in hunks))
-
-
-def commanded(command: str) -> Iterator[Touch]:
-    """Every word that may be a Markdown file. What a command wrote or showed of it stays unknown."""
-    if PATCH_START in command:
-        yield from patched(command)
-        return
-    for part in re.split(r"[;|&\n]", command):
-        found = _WORD.findall(part)
-        words = {word for _, word in found}
-        in_place = "sed" in words and any(word.startswith(("-i", "--in-place")) for word in words)
-        for position, (redirected, word) in enumerate(found, 1):
-            if not (path := word.rstrip("\\")).endswith(".md"):
-                continue
-            is_target = position == len(found) and bool(words & {"cp", "mv"})
-            if redirected or in_place or is_target or words & _MAY_CHANGE:
-                yield Touch(path, "write")
-            elif words & {"rm", "mv"}:
-                yield Touch(path, "delete")
-            if not (redirected or in_place or is_target or "rm" in words):
-                yield Touch(path, "read" if words & _SHOWS else "named")
 
 
 def _side(lines: str, marks: str) -> str:

@@ -24,6 +24,7 @@ from mechtrace_attribution._ingest import (
 from mechtrace_attribution._ingest.job import Format, Job, Probe, Problem
 from mechtrace_attribution._ingest.probe import could_be_log, is_named_json, probe_of
 from mechtrace_attribution._ingest.run_builder import GIVEN_SCOPE
+from mechtrace_attribution._ingest.stored import Leftovers
 from mechtrace_attribution._ingest.walk import Entry, entries_of
 from mechtrace_attribution._store.fold import ensure_store, up_to_date
 from mechtrace_attribution._store.manifest import Manifest
@@ -84,16 +85,19 @@ def import_paths(paths: list[Path], store: Path, scope: str | None) -> Delivery:
     job.segments = before.paths(store)
     _recall_runs(job)
     ids: set[tuple[str, str]] = set()
-    writer = InboxWriter(store)
+    writer, leftovers = InboxWriter(store), Leftovers(job.segments)
     try:
         for format in FORMATS:
             for batch in format.read(list(found[format.NAME].values()), job):
                 writer.append(batch.SerializeToString())
+                leftovers.note(batch)
                 libraries = (library for group in batch.resource_spans for library in group.scope_spans)
                 ids.update(
                     (s.trace_id.hex(), s.span_id.hex()) for library in libraries for s in library.spans
                 )
             job.traces.update(trace_id for trace_id, _ in ids)
+        for withdrawal in leftovers.withdrawals(ids):
+            writer.append(withdrawal)
     except OSError as error:
         raise MechtraceError(f"the import stopped: {error}. Run it again to add the rest") from None
     finally:

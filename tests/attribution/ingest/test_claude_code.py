@@ -86,15 +86,14 @@ def test_memory_whose_loading_is_not_logged_is_never_called_unread(scope):
     assert (kinds(audit), audit.unobservable_reads, audit.scores["read_rate"]) == ([], 5, None)
 
 
-def test_where_loading_is_logged_a_cut_index_and_an_unread_topic_show():
-    index = "\n".join(f"- note {n}" for n in range(250))
-    loaded = index.partition("\n- note 200")[0] + "\n\n> WARNING: MEMORY.md is 250 lines (limit: 200)."
+def test_where_loading_is_logged_an_unread_topic_shows():
+    index = "- topic.md"
     writer = Transcript("w").loads("").user().call("Write", file_path=f"{MEMORY}/MEMORY.md", content=index)
     writer.call("Write", file_path=f"{MEMORY}/topic.md", content="Details")
-    later = [Transcript(name).loads(loaded).user() for name in "abc"]
-    assert kinds(audit_of(writer, *later)) == [("truncated_read", "MEMORY.md"), ("never_read", "topic.md")]
-    shell = Transcript("d").loads(loaded).user().call("Bash", command=f"cat {MEMORY}/*.md")
-    assert kinds(audit_of(shell)) == [("truncated_read", "MEMORY.md")]
+    later = [Transcript(name).loads(index).user() for name in "abc"]
+    assert kinds(audit_of(writer, *later)) == [("never_read", "topic.md")]
+    shell = Transcript("d").loads(index).user().call("Bash", command=f"cat {MEMORY}/*.md")
+    assert kinds(audit_of(shell)) == []
 
 
 def test_a_moved_memory_folder_is_learned_from_the_log():

@@ -7,7 +7,7 @@ import pytest
 
 import mechtrace_attribution as ma
 from tests.attribution.ingest.logs import MEMORY, Home, Transcript
-from tests.attribution.ingest.other_logs import Claw, Events, Rollout, patch, step, trajectory
+from tests.attribution.ingest.other_logs import Claw, Events, Rollout, exchange, patch, step, trajectory
 from tests.helpers import rows, write_lines
 
 TEXTS = [f"Desk {number}" for number in range(12)]
@@ -68,3 +68,12 @@ def test_a_read_with_the_time_of_the_writes_before_it_comes_after_them(shown, fo
     log.call("Read", details={"file": {"content": shown}}, file_path=f"{MEMORY}/a.md")
     ma.import_logs(at_one_time("a.jsonl", log.records), "s")
     assert rows("s", "select kind from findings where evidence = 'observed'") == found
+
+
+def test_a_call_just_after_several_with_one_time_stays_after_them():
+    messages = [m | {"timestamp": 1_800_000_000} for m in exchange("first") + exchange("second")]
+    messages += [m | {"timestamp": 1_800_000_000.000001} for m in exchange("third")]
+    ma.import_logs(write_lines(Path("a.jsonl"), messages), "s")
+    assert rows("s", "select list(name order by end_ns) from spans where kind = 'tool'") == [
+        (["first", "second", "third"],)
+    ]

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._ingest import file_changes, importer, zstd
+from mechtrace_attribution._ingest import importer, zstd
 from mechtrace_attribution._ingest.job import Job
 from mechtrace_attribution._store.rows import table_of
 from tests.attribution.ingest.logs import MEMORY, Transcript
@@ -141,23 +141,6 @@ def test_a_codex_fork_holds_only_what_it_added(spans, timed_ids):
     fork.add("event_msg", type="task_started", turn_id=ids[3]).say("user", "Two").call("new", {})
     found = spans(fork.records)
     assert (column(found, "run_id", "run"), column(found, "name", "tool")) == ([ids[2]], ["new"])
-
-
-@pytest.mark.parametrize(
-    ("command", "touched"),
-    [
-        ("cat a.md > b.md", [("a.md", "read"), ("b.md", "write")]),
-        ("echo hi >> 'a.md' && wc -l b.md", [("a.md", "write"), ("b.md", "named")]),
-        ("sed -i s/a/b/ a.md", [("a.md", "write")]),
-        (
-            "mv a.md b.md; rm c.md",
-            [("a.md", "delete"), ("a.md", "named"), ("b.md", "write"), ("c.md", "delete")],
-        ),
-        (f"tools.apply_patch({json.dumps(patch('*** Delete File: a.md'))})", [("a.md", "delete")]),
-    ],
-)
-def test_what_a_command_touched(command, touched):
-    assert [touch[:2] for touch in file_changes.commanded(command)] == touched
 
 
 def test_openclaw_reads_and_writes(spans):

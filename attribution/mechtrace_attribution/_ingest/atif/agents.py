@@ -5,31 +5,14 @@ from typing import Any
 from mechtrace import _conventions as names
 from mechtrace._integrations.hermes import effects, prompt
 from mechtrace_attribution._ingest import codex, openclaw
-from mechtrace_attribution._ingest.claude_code.state import SKILL_BODY, State
+from mechtrace_attribution._ingest.claude_code.state import State
 from mechtrace_attribution._ingest.harness import Harness, Outcome, Place
 from mechtrace_attribution._ingest.run_builder import Draft, RunBuilder
 from mechtrace_attribution._ingest.values import decoded, mapping, string
 
 
-class _ClaudeCode(Harness):
+class _ClaudeCode(State):
     unlogged = (None,)
-
-    def __init__(self, run: RunBuilder) -> None:
-        super().__init__(run)
-        self._state = State(run, "", None)
-
-    def wrote(self, text: str) -> bool:
-        return text.startswith(SKILL_BODY)
-
-    def heard(self, text: str, place: Place) -> str:
-        if not self.wrote(text):
-            return text
-        folder, _, body = text.removeprefix(SKILL_BODY).partition("\n")
-        self._state.skill_loaded(folder, body.strip(), *place)
-        return ""
-
-    def called(self, call: Draft, arguments: dict[str, Any]) -> None:
-        self._state.called(call, arguments)
 
     def answered(self, call: Draft, arguments: dict[str, Any], outcome: Outcome) -> None:
         """Harbor puts the structured result, and a mark of failure, after the text."""
@@ -37,7 +20,7 @@ class _ClaudeCode(Harness):
         if outcome.text.endswith("[error] tool reported failure") or text.startswith("<tool_use_error>"):
             call.error = text
         refused = text.startswith("The user doesn't want")
-        self._state.answered(call, arguments, Outcome(text, mapping(decoded(details)), refused))
+        super().answered(call, arguments, Outcome(text, mapping(decoded(details)), refused))
 
 
 class _Hermes(Harness):

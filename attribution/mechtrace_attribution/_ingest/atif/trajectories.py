@@ -21,7 +21,7 @@ from mechtrace_attribution._ingest.run_builder import Draft, RunBuilder
 from mechtrace_attribution._ingest.values import keyword, mapping, mappings, message_text, nanoseconds, string
 
 NAME = "ATIF"
-_REVISION = 1
+_REVISION = 2
 _CONTINUED = re.compile(r"[.-]cont-(\d{1,9})(?=(?:\.json)?$)")
 MAX_DEPTH = 50
 _MAX_DETAIL = 40

@@ -7,26 +7,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import polars as pl
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from mechtrace import _conventions as names
 from mechtrace._content import content_hash
+from mechtrace_attribution._ingest.claude_code import disk
+from mechtrace_attribution._ingest.claude_code.copies import AGENT, CONVERSATION, Owners, precedence
+from mechtrace_attribution._ingest.claude_code.folders import Folders, indexes_in, slug
 from mechtrace_attribution._ingest.claude_code.state import State
 from mechtrace_attribution._ingest.claude_code.thread import Record, Thread
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import object_beside_log, objects_in
 from mechtrace_attribution._ingest.run_builder import RunBuilder
+from mechtrace_attribution._ingest.stored import stored_spans
 from mechtrace_attribution._ingest.values import keyword, mapping, nanoseconds, string
 
 NAME = "Claude Code"
-_REVISION = 1
+_REVISION = 2
 _MAIN = ""
-_CONVERSATION = ("user", "assistant", "attachment", "system")
 
 
 @dataclass
 class _Session:
     project: str = ""
+    folder: Path | None = None  # that of its main transcript
     damaged: bool = False
     threads: dict[str, list[Record]] = field(default_factory=lambda: defaultdict(list))
     seen: set[tuple[str, str]] = field(default_factory=set)
@@ -48,15 +53,35 @@ def group(probe: Probe) -> str:
 
 
 def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
+    if not files:
+        return
     related: dict[str, list[Path]] = defaultdict(list)
-    for probe in files:
+    ranks = {probe.path: precedence(probe) for probe in files}
+    for probe in sorted(files, key=lambda probe: ranks[probe.path]):
         related[group(probe)].append(probe.path)
+    stored = stored_spans(job.segments).filter(pl.col("resource").str.contains(f'"{AGENT}"'))
+    owners = Owners(stored, [rank[0] for rank in ranks.values()], set(related))
+    logged, beside = disk.Logged(stored), {}
     for paths in related.values():
         sessions: dict[str, _Session] = defaultdict(_Session)
-        for path in sorted(paths, key=lambda path: path.name.startswith("agent-")):
+        for path in sorted(paths, key=lambda path: (path.name.startswith("agent-"), path)):
             _load(path, sessions, job)
         for session_id, session in sessions.items():
-            yield from _run(session_id, session, job).batches()
+            given = job.scope_given_to(session_id)
+            folders = Folders(session.project or names.DEFAULT_SCOPE, _indexes(session), given)
+            store = disk.Store(given or folders.project, folders.file_of(folders.project, "").source)
+            run = RunBuilder(AGENT, _REVISION, session_id, store.scope, scope_given=given is not None)
+            _fill(run, session_id, session, State(run, folders), owners, job)
+            logged.add(run.drafts, store.scope)
+            if session.folder and session.folder.name == session.project:
+                beside[session.folder.parent / folders.project / "memory"] = None if folders.moved else store
+            yield from run.batches()
+    outside = RunBuilder(AGENT, _REVISION, "", "")
+    outside.has_root = False
+    for folder, place in beside.items():
+        if place is not None:
+            logged.compare_with(folder, place, outside)
+    yield from outside.batches()
 
 
 def _parent_session(path: Path) -> str | None:
@@ -80,7 +105,7 @@ def _load(path: Path, sessions: dict[str, _Session], job: Job) -> None:
     for line, record in objects_in(path, job):
         time = nanoseconds(record.get("timestamp")) or time
         record["type"] = keyword(record.get("type"))
-        if record["type"] not in _CONVERSATION:
+        if record["type"] not in CONVERSATION:
             continue
         copied_from = string(mapping(record.get("forkedFrom")).get("sessionId"))  # a fork repeats its origin
         session_id = parent or copied_from or string(record.get("sessionId")) or session_id
@@ -95,22 +120,40 @@ def _load(path: Path, sessions: dict[str, _Session], job: Job) -> None:
             session.seen.add(identity)
             agent = own_agent or (string(record.get("agentId")) if record.get("isSidechain") else _MAIN)
             session.threads[agent].append(Record(identity[0], time, record))
-            session.project = (
-                session.project or project or re.sub(r"\W|_", "-", string(record.get("cwd")), flags=re.A)
-            )
+            session.project = session.project or project or slug(string(record.get("cwd")))
     meta = object_beside_log(path.with_suffix(".meta.json")) if own_agent else {}
     for session_id in touched:
         sessions[session_id].damaged |= len(job.problems) > problems
         if own_agent:
             sessions[session_id].meta[own_agent] = meta
+        else:
+            sessions[session_id].folder = path.resolve().parent
 
 
-def _run(session_id: str, session: _Session, job: Job) -> RunBuilder:
-    project = session.project or names.DEFAULT_SCOPE
-    given = job.scope_given_to(session_id)
-    run = RunBuilder("claude-code", _REVISION, session_id, given or project, scope_given=given is not None)
+def _indexes(session: _Session) -> tuple[str, ...]:
+    records = (record for records in session.threads.values() for record in records)
+    return tuple(path for record in records for path in indexes_in(mapping(record.fields.get("attachment"))))
+
+
+def _fill(
+    run: RunBuilder, session_id: str, session: _Session, state: State, owners: Owners, job: Job
+) -> None:
     run.incomplete, run.has_root = session.damaged, _MAIN in session.threads
-    state = State(run, project, given)
+    _read_threads(run, session, state)
+    said = [r.time for r in session.threads.get(_MAIN, ()) if r.fields["type"] in ("user", "assistant")]
+    if origin := owners.settle(run, session_id):
+        run.labels["parent_session_id"] = origin
+        turns = (draft for draft in run.drafts if draft.parent is run.root and names.INPUT in draft.texts)
+        if first := next((draft for draft in turns if draft.name.startswith("turn ")), None):
+            run.root.texts[names.INPUT] = first.texts[names.INPUT]
+        if not run.drafts and run.trace_id in job.traces:  # an older importer stored its copies
+            run.add("copy", "step", f"copy of {origin}", run.root, run.root.end)
+        said = [min(draft.start for draft in run.drafts)] if said and run.drafts else []
+    if said:
+        state.note_unlogged_loads(said[0], set(run.drafts))
+
+
+def _read_threads(run: RunBuilder, session: _Session, state: State) -> None:
     threads = {}
     for agent, records in session.threads.items():
         top = run.root
@@ -125,6 +168,3 @@ def _run(session_id: str, session: _Session, job: Job) -> RunBuilder:
         if agent != _MAIN:
             call = launched.get(agent) or calls.get(string(session.meta.get(agent, {}).get("toolUseId")))
             thread.top.parent, thread.top.whole = call or run.root, call is not None
-    if _MAIN in threads and (first_time := threads[_MAIN].first_time) is not None:
-        state.note_unlogged_loads(first_time)
-    return run

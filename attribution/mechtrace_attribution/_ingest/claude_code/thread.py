@@ -1,16 +1,14 @@
 """Turns one agent's flat list of records into turns, model calls and tool calls."""
 
-import re
+import itertools
 from typing import Any, NamedTuple
 
 from mechtrace import _conventions as names
-from mechtrace_attribution._ingest.claude_code.state import SKILL_BODY, State
-from mechtrace_attribution._ingest.harness import Outcome
+from mechtrace_attribution._ingest.claude_code import prompts
+from mechtrace_attribution._ingest.claude_code.state import State
+from mechtrace_attribution._ingest.harness import Outcome, Place
 from mechtrace_attribution._ingest.run_builder import Draft, RunBuilder
 from mechtrace_attribution._ingest.values import count, mapping, mappings, message_text, string
-
-_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>(?:[^<]*<command-args>([^<]*))?")
-_NOT_A_PROMPT = ("<local-command-", "[Request interrupted")
 
 
 class Record(NamedTuple):
@@ -24,52 +22,60 @@ class Thread:
         self.top = top
         self.calls: dict[str, Draft] = {}
         self.launched: dict[str, Draft] = {}  # sub-agent id: the call that started it
-        self.first_time: int | None = None
         self._run, self._state, self._agent = run, state, agent
         self._turn = top
         self._turns = 0
         self._replies: dict[str, Draft] = {}
-        self._waiting: dict[str, tuple[Draft, dict[str, Any]]] = {}
+        self._waiting: dict[str, tuple[Draft, dict[str, Any], str]] = {}  # with its arguments and folder
         self._previous_time = 0
 
     def read(self, records: list[Record]) -> None:
+        self._state.contents.clear()  # another thread's calls may have come before or after these
+        said = [record for record in records if _is_said(record.fields)]
+        following = {id(record): after for record, after in itertools.pairwise(said)}
         for record in records:
             kind, message = record.fields["type"], mapping(record.fields.get("message"))
+            self._state.cwd = string(record.fields.get("cwd")) or self._state.cwd
             if kind == "attachment":
-                attachment = mapping(record.fields.get("attachment"))
-                self._state.attached(attachment, f"{self._agent}:{record.id}", self._turn, record.time)
+                self._state.attached(mapping(record.fields.get("attachment")), self._place(record))
             elif kind == "system" and record.fields.get("subtype") == "compact_boundary":
                 self._add(record, "step", "context compacted", record.time)
             elif kind in ("user", "assistant"):
-                self.first_time = self.first_time or record.time
-                (self._user if kind == "user" else self._assistant)(record, message)
+                if kind == "user":
+                    self._user(record, message, following.get(id(record)))
+                else:
+                    self._assistant(record, message)
                 self._turn.reach(record.time)
                 self.top.reach(record.time)
                 self._previous_time = record.time
 
+    def _place(self, record: Record) -> Place:
+        return Place(f"{self._agent}:{record.id}", self._turn, record.time)
+
     def _add(self, record: Record, kind: str, name: str, start: int) -> Draft:
         return self._run.add(f"{kind}:{self._agent}:{record.id}", kind, name, self._turn, start)
 
-    def _user(self, record: Record, message: dict[str, Any]) -> None:
+    def _user(self, record: Record, message: dict[str, Any], following: Record | None) -> None:
         results = [block for block in mappings(message.get("content")) if block.get("type") == "tool_result"]
         text = message_text(message.get("content"))
         for block in results:
             self._result(record, block)
-        if results or record.fields.get("isCompactSummary") or text.startswith(_NOT_A_PROMPT):
+        if results or record.fields.get("isCompactSummary"):
             return
-        if text.startswith(SKILL_BODY):
-            folder, _, body = text.removeprefix(SKILL_BODY).partition("\n")
-            self._state.skill_loaded(
-                folder, body.strip(), f"{self._agent}:{record.id}", self._turn, record.time
-            )
-        elif not record.fields.get("isMeta"):
-            if command := _COMMAND.search(text):
-                text = " ".join(filter(None, command.groups()))
+        own = self._state.heard(text, self._place(record))
+        is_from_task = mapping(record.fields.get("origin")).get("kind") == "task-notification"
+        if notice := "task notification" if is_from_task else prompts.notice(prompts.without_preamble(text)):
+            self._add(record, "step", notice, record.time).texts[names.TOOL_RESULT] = text
+        elif prompts.slash_command(text) and not (
+            text.startswith("<command-message>") or _answers(following)
+        ):
+            self._add(record, "step", own.partition(" ")[0], record.time).whole = False
+        elif not (record.fields.get("isMeta") or self._state.wrote(text)):
             self._turns += 1
             self._turn = self.top
             self._turn = self._add(record, "step", f"turn {self._turns}", record.time)
-            self._turn.texts[names.INPUT] = text
-            self.top.texts.setdefault(names.INPUT, text)
+            self._turn.texts[names.INPUT] = own
+            self.top.texts.setdefault(names.INPUT, own)
 
     def _assistant(self, record: Record, message: dict[str, Any]) -> None:
         """One reply is split over rows with one message id. Each repeats the usage, and the last is right."""
@@ -93,14 +99,14 @@ class Thread:
                     call_id, string(block.get("name")), block.get("input"), self._turn, record.time
                 )
                 self.calls[call_id] = call
-                self._waiting[call_id] = (call, mapping(block.get("input")))
+                self._waiting[call_id] = (call, mapping(block.get("input")), self._state.cwd)
                 self._state.called(call, mapping(block.get("input")))
 
     def _result(self, record: Record, block: dict[str, Any]) -> None:
         call_id = string(block.get("tool_use_id")) or next(iter(self._waiting), "")
         if call_id not in self._waiting:
             return
-        call, arguments = self._waiting.pop(call_id)
+        call, arguments, self._state.cwd = self._waiting.pop(call_id)
         text, details = message_text(block.get("content")), mapping(record.fields.get("toolUseResult"))
         call.reach(record.time)
         call.whole = True
@@ -111,6 +117,19 @@ class Thread:
             self.launched.setdefault(agent, call)
         refused = "toolDenialKind" in record.fields or text.startswith("The user doesn't want")
         self._state.answered(call, arguments, Outcome(text, details, refused))
+
+
+def _is_said(fields: dict[str, Any]) -> bool:
+    return fields["type"] in ("user", "assistant") or fields.get("subtype") == "local_command"
+
+
+def _answers(record: Record | None) -> bool:
+    """A command for the model is followed by its text or a reply. One such as /clear is not."""
+    fields = record.fields if record else {}
+    text = message_text(mapping(fields.get("message")).get("content"))
+    return fields.get("type") == "assistant" or bool(
+        fields.get("isMeta") and not text.startswith(prompts.LOCAL)
+    )
 
 
 def _tokens(usage: dict[str, Any]) -> dict[str, int | None]:
