@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import accuracy, updates
+from benchmarks import accuracy, conversations, updates
 
 
 def test_the_labelled_cases():
@@ -17,3 +17,9 @@ def test_the_labelled_cases():
 def test_conflict_on_the_public_updates(sample_logs):
     counts = updates.measure(sample_logs.parent)["kept"]["conflict"]
     assert (counts.precision >= 0.95, counts.recall >= 0.9) == (True, True)
+
+
+@pytest.mark.samples
+def test_conflict_on_the_public_conversations(sample_logs):
+    result = conversations.measure(conversations.load(sample_logs.parent))
+    assert (result.precision >= 0.95, result.recall >= 0.38) == (True, True)

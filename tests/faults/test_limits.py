@@ -364,6 +364,7 @@ a Zstandard log, unpacked | _ingest.zstd.MAX_UNPACKED
 a memory, usage or metadata file beside a log | _ingest.json_files.MAX_BESIDE
 ATIF sub-agents | _ingest.atif.trajectories.MAX_DEPTH
 a Claude Code file after its edits | _ingest.claude_code.files.MAX_EDITED
+a shell command's variable or folder; its nested scripts | _ingest.shell.MAX_VALUE _ingest.shell._MAX_DEPTH
 problems listed for one file | _ingest.job.MAX_PROBLEMS
 nesting in a log, results, a catalogue or a baseline | _files.MAX_DEPTH
 nesting in a suite, reference or catalogue | _yaml.MAX_DEPTH

@@ -1,5 +1,6 @@
 """Turns the stored calls of a mapping file's tools into reads and writes."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -56,6 +57,11 @@ def _row(tools: ToolMap, call: dict[str, Any]) -> dict[str, Any]:
     arguments, result = (_value(call[name], call["third_party"]) for name in ("arguments", "result"))
     if call["third_party"]:
         result = _unwrapped(result, rules)
+    if call["raw_arguments"] or call["raw_result"]:
+        # A rule may also go through the wrapping that a library puts around a call.
+        raw = [_value(call[name], True) for name in ("raw_arguments", "raw_result")]
+        forms = itertools.product((arguments, raw[0]), (result, raw[1]))
+        arguments, result = max(forms, key=lambda form: mapping_check.fields_found(rules, *form))
     done = tools.operation(call["tool"], arguments, result)
     failed = call["failed"] or (done is not None and done.error is not None)
     row = {name: call[name] for name in ("trace_id", "span_id")}

@@ -29,6 +29,11 @@ def fields_of(rules: Sequence[Rule], arguments: Any, result: Any) -> str:
     return json.dumps(list(_sights(rules, call)))
 
 
+def fields_found(rules: Sequence[Rule], arguments: Any, result: Any) -> int:
+    call = {"arguments": parsed(arguments), "result": parsed(result)}
+    return sum(sight is None for *_, sight in _sights(rules, call))
+
+
 def warnings(tools: ToolMap, query: Callable[[str], pl.DataFrame]) -> list[str]:
     """A sentence for each field that no call has, and for each tool that seems misnamed."""
     if not tools.rules:

@@ -173,6 +173,15 @@ CAUSES = (
         role="read cut short",
     ),
     Cause(
+        "truncated_read",
+        "excerpt",
+        title="The model was given the start of an item, and did not read on",
+        sentence="{0} was read in part in {1}. The notice says: {2}",
+        advice="Normal if the start was enough. Otherwise split the item.",
+        severity="hint",
+        role="read cut short",
+    ),
+    Cause(
         "never_read",
         "not_consulted",
         title="Written and never read: later runs did not look",

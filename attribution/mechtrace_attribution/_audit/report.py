@@ -127,6 +127,8 @@ class Audit:
             parts.append(f"{plural(diaries, 'dated note')} went unopened.")
         if edits:
             parts.append(f"{plural(edits, 'edit')} of a skill or file that had been read went unread.")
+        if excerpts := hints.count("truncated_read"):
+            parts.append(f"The model read only the start of {plural(excerpts, 'item')}.")
         if unused := hints.count("never_used"):
             versions = "version was" if unused == 1 else "versions were"
             parts.append(f"{unused:,} {versions} read often with no sign of use.")

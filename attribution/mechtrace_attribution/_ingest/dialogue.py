@@ -94,7 +94,11 @@ class Dialogue:
         """A message that the harness wrote in the user's name starts no turn."""
         if is_prompt := not all(map(self.harness.wrote, parts)):
             self._open_turn()
-        text = "\n".join(filter(None, [self.harness.heard(part, self.place) for part in parts]))
+        own = [self.harness.heard(part, self.place) for part in parts]
+        for part, words in zip(parts, own, strict=True):
+            if part.strip() != words.strip():
+                self.turn.add_context(part)
+        text = "\n".join(filter(None, own))
         if is_prompt:
             self.turn.texts[names.INPUT] = text
             self.top.texts.setdefault(names.INPUT, text)

@@ -43,6 +43,10 @@ class Draft:
     # Rises with each step of reading a log, so it orders the spans that end at one time.
     position: int = field(default_factory=_positions.__next__)
 
+    def add_context(self, text: str) -> None:
+        """Keeps what the harness told the model in this turn, apart from the user's own words."""
+        self.texts.setdefault(names.CONTEXT, []).append(text)
+
     def reach(self, time: int) -> None:
         self.end, self.position = max(self.end, time), next(_positions)
 

@@ -24,7 +24,7 @@ class Leftovers:
 
     def __init__(self, segments: list[Path]) -> None:
         self._segments = segments
-        self._roots: list[tuple[str, int, int, int]] = []
+        self._roots: list[tuple[str, int, int, int, int]] = []
 
     def note(self, batch: TracesData) -> None:
         libraries = (library for group in batch.resource_spans for library in group.scope_spans)
@@ -32,19 +32,26 @@ class Leftovers:
             values = {} if span.parent_span_id else {pair.key: pair.value for pair in span.attributes}
             if {names.KIND, *_RANK} <= values.keys() and values[names.KIND].string_value == "run":
                 revision, detail = (values[name].int_value for name in _RANK)
-                self._roots.append(
-                    (span.trace_id.hex(), revision, detail, min(span.end_time_unix_nano, 2**62))
-                )
+                # What came before a fork began is its origin's, so it may be withdrawn.
+                is_fork = names.LABELS in values and "parent_session_id" in values[names.LABELS].string_value
+                times = (0 if is_fork else span.start_time_unix_nano, span.end_time_unix_nano)
+                start, end = (min(time, 2**62) for time in times)
+                self._roots.append((span.trace_id.hex(), revision, detail, start, end))
 
     def withdrawals(self, sent: set[tuple[str, str]]) -> Iterator[bytes]:
         """A stored span can only be replaced, so each gives way to an empty one, pruned and in no run."""
         if not (self._roots and self._segments):
             return
-        roots = pl.LazyFrame(self._roots, ["trace_id", "new_revision", "new_detail", "new_end"], orient="row")
+        roots = pl.LazyFrame(
+            self._roots, ["trace_id", "new_revision", "new_detail", "new_start", "new_end"], orient="row"
+        )
         older = stored_spans(self._segments).join(roots, on="trace_id")
-        # What this import did not read is no leftover: a sub-agent's file, a longer log, or a fuller source.
+        is_earlier = pl.col("end_ns") < pl.col("new_start")
+        # What this import did not read is no leftover: a sub-agent's file, a conversation that came before
+        # or after the one in this log, or a fuller source.
         unread = (
             pl.col("name").str.starts_with("sub-agent ")
+            | (is_earlier & (is_earlier & (pl.col("kind") == "llm")).any().over("trace_id"))
             | (pl.col("end_ns") > pl.col("new_end"))
             | (pl.col("detail") // 2 > pl.col("new_detail") // 2)
         )

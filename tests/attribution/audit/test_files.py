@@ -1,6 +1,7 @@
 """The content rules on memory that is kept in files of many entries, and on texts past a limit."""
 
 import pytest
+from opentelemetry import trace
 
 import mechtrace as mt
 import mechtrace_attribution as ma
@@ -144,3 +145,28 @@ def test_a_long_result_is_read_to_its_end(story):
             call.result = "nothing here " * 10_000 + "A-17"
         run.output = "That claim is on A-17"
     assert alarms(story) == []
+
+
+def test_a_loaders_notice_is_enough_for_truncated_read_and_many_are_one_finding(story):
+    def load(text, notice=None):
+        with mt.run(scope="u"), mt.memory_read(key="MEMORY.md") as read:
+            read.returned(text)
+            if notice:
+                trace.get_current_span().set_attribute("mechtrace.cut", notice)
+
+    for start in ("- One", "- Two"):
+        load(start, "Only 200 lines were loaded.")
+    [finding] = story.findings()
+    assert [finding[name] for name in ("kind", "severity", "active")] == ["truncated_read", "warning", True]
+    assert finding["message"].endswith("in 2 runs. The notice says: Only 200 lines were loaded.")
+    load("- All of it")
+    assert [finding["active"] for finding in story.findings()] == [False]
+
+
+def test_a_cut_read_that_equals_an_older_version_is_not_stale(story):
+    story.write("MEMORY.md", "- One")
+    story.write("MEMORY.md", "- One\n- Two")
+    with mt.run(scope="u"), mt.memory_read(key="MEMORY.md") as read:
+        read.returned("- One")
+        trace.get_current_span().set_attribute("mechtrace.cut", "Only 1 line was loaded.")
+    assert [(f["kind"], f["cause"]) for f in story.findings()] == [("truncated_read", "cut")]

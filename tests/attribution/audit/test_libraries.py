@@ -372,3 +372,12 @@ def test_content_of_any_shape_is_survived(agent):
             events = [(name, text()) for name in ("gen_ai.tool.message", "gen_ai.choice", "memory.results")]
             agent.strands(operation, *events, content=7)
     assert agent.opened().audit().spans == 270
+
+
+def test_a_mapping_may_also_go_through_a_librarys_wrapping(agent):
+    for tool, body, result in (("save", OLD, "ok"), ("save", NEW, "ok"), ("get", None, OLD)):
+        with agent.op("invoke_agent"):
+            strands_latest(agent, tool, {"title": "host", "body": body}, result)
+    store = agent.opened()
+    (store.path / "mapping.yaml").write_text(MAPPING.replace("empty: No such note", "content: result.0.text"))
+    assert (findings(store), store.audit().mapping_warnings) == ([("default", "stale_read")], [])

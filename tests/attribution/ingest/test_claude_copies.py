@@ -120,3 +120,12 @@ def test_what_a_newer_importer_was_not_given_stays(monkeypatch):
         ma.import_logs(LOGS, "s")
     ma.import_logs(shorter, "s")
     assert rows("s", "select count(tool_name) from spans") == [(3,)]
+
+
+def test_a_conversation_that_the_log_no_longer_begins_with_stays(monkeypatch):
+    before, after = Rollout("a").say("user", "One").call("find", {}), Rollout("a")
+    with monkeypatch.context() as older:
+        older.setattr(codex, "_REVISION", 1)
+        ma.import_logs(write_lines(Path("a.jsonl"), before.records), "s")
+    ma.import_logs(write_lines(Path("a.jsonl"), after.say("user", "Two").call("send", {}).records), "s")
+    assert rows("s", "select tool_name from spans where kind = 'tool' order by 1") == [("find",), ("send",)]

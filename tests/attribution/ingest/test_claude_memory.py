@@ -115,11 +115,12 @@ def test_a_cut_index_carries_the_notice_and_is_not_stale_when_its_end_grows(warn
     first = Transcript("a").loads(loaded).user()
     imported(first)
     assert rows("s", CUTS) == [(f"MEMORY.md is {notice}",)]
+    assert rows("s", "select kind, severity from findings") == [("truncated_read", "warning")]
     imported(
         first.call("Write", file_path=INDEX, content="- one\n- two"), Transcript("b").loads(loaded).user()
     )
     assert rows("s", LINKS) == [("a", None), ("b", "a")]
-    assert set(findings()) <= {("truncated_read", "MEMORY.md")}
+    assert findings() == [("truncated_read", "MEMORY.md")]
 
 
 def test_a_first_page_is_cut_but_a_quoted_warning_an_excerpt_or_a_chosen_part_is_not():
@@ -131,6 +132,7 @@ def test_a_first_page_is_cut_but_a_quoted_warning_an_excerpt_or_a_chosen_part_is
     assert rows("s", CUTS) == []
     imported(log.call("Read", details=page, file_path=NOTE))
     assert rows("s", CUTS) == [("Only 1 of its 2,000 lines were read.",)]
+    assert rows("s", "select cause, severity from findings") == [("excerpt", "hint")]
 
 
 def test_a_file_that_the_user_attached_is_read():

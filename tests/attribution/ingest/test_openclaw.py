@@ -229,3 +229,13 @@ def test_a_message_that_says_what_the_prompt_was_given_is_a_read():
         "memory/b.md": "Truncated in the startup context",
         "MEMORY.md": "Only 18,000 of its 25,000 characters were put in the prompt",
     }
+
+
+def test_a_value_that_the_harness_told_the_run_is_no_stale_use():
+    for name, form in (("a", "A-17"), ("b", "B-42")):
+        save(f"{name}.jsonl", Claw(name).call("write", path="MEMORY.md", content=f"Use form {form}").records)
+    event = "System: [2026-03-01 10:00:00] The office asks about A-17\n\nGo on"
+    for name, text in (("c", event), ("d", "Go on")):
+        save(f"{name}.jsonl", Claw(name, text).call("submit", form="A-17").records)
+    ma.import_logs("agents", "s")
+    assert rows("s", "select run_ids from findings where kind = 'stale_use'") == [(["d"],)]

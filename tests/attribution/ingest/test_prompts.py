@@ -1,5 +1,6 @@
 """What an agent's harness logs in the user's name is not the user's input."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -42,10 +43,11 @@ def test_claude_code():
         *["Fix it", "Fix it", "/ship a < b"],
         "<task>Explain <task-notification> and <command-name>/x</command-name></task>",
     ]
-    assert rows("s", "select output from spans where name = 'task notification' order by start_ns") == [
-        (NOTIFICATION,),
-        ("Done.",),
-    ]
+    assert rows("s", "select count(*) from spans where name = 'task notification'") == [(2,)]
+    [(context,)] = rows(
+        "s", """select attributes ->> '$."mechtrace.context"' from spans where name = 'turn 1'"""
+    )
+    assert json.loads(context)[1:3] == [NOTIFICATION, "Done."]
 
 
 def test_claude_code_in_a_trajectory():

@@ -81,7 +81,7 @@ FROM (
 )
 WHERE _has_text(shown);
 
--- What a run was told by anything but memory: its input, and the results of ordinary tools.
+-- What a run was told by anything but memory: its input, what its harness added, and the results of ordinary tools.
 CREATE TABLE _supplies AS
 SELECT row_number() OVER () AS supply, run_id, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
 FROM (
@@ -89,6 +89,8 @@ FROM (
         if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
     FROM _telling
     WHERE is_tool OR is_turn
+    UNION ALL
+    SELECT run_id, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _telling WHERE is_turn AND revision IS NOT NULL
 )
 WHERE _has_text(told);
 

@@ -84,7 +84,10 @@ def copy_in(change: Change, text: Text, key: str) -> str | None:
     if text.saying(change.new_value):
         return None
     own = terms(change.sentence)
-    names = {word.key for word in words(change.sentence) if word.sort == Sort.NAME} & {*change.subject}
+    named = (word for word in words(change.sentence) if word.sort == Sort.NAME)
+    names = {one.key for one in named if not change.sentence[one.start : one.end].isupper()} & {
+        *change.subject
+    }
     opening = set(change.subject[: max(len(change.subject) // 2, 1)])
     # One word is too little to tie two entries of files together: each file may have its own "timeout".
     least = 1 if change.sort == Sort.CODE or text.is_one_fact else max(2, (len(change.subject) + 1) // 2)

@@ -65,7 +65,7 @@ class Thread:
         own = self._state.heard(text, self._place(record))
         is_from_task = mapping(record.fields.get("origin")).get("kind") == "task-notification"
         if notice := "task notification" if is_from_task else prompts.notice(prompts.without_preamble(text)):
-            self._add(record, "step", notice, record.time).texts[names.TOOL_RESULT] = text
+            self._add(record, "step", notice, record.time)
         elif prompts.slash_command(text) and not (
             text.startswith("<command-message>") or _answers(following)
         ):
@@ -76,6 +76,8 @@ class Thread:
             self._turn = self._add(record, "step", f"turn {self._turns}", record.time)
             self._turn.texts[names.INPUT] = own
             self.top.texts.setdefault(names.INPUT, own)
+        if (notice or own != text) and not text.startswith(prompts.SKILL_BODY):
+            self._turn.add_context(text)
 
     def _assistant(self, record: Record, message: dict[str, Any]) -> None:
         """One reply is split over rows with one message id. Each repeats the usage, and the last is right."""

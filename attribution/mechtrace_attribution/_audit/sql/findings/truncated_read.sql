@@ -16,7 +16,7 @@ UNION ALL
 SELECT
     first(l.version) OVER (PARTITION BY l.artifact ORDER BY l.event, l.item),
     l.event,
-    'reported',
+    if(e.by_model OR _is_diary(l.key), 'excerpt', 'reported'),
     _one_line(e.cut_notice),
     coalesce(later.ns > l.start_ns, false)
 FROM _links l JOIN _events e USING (event)
