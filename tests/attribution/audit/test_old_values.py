@@ -121,3 +121,8 @@ def test_entries_are_items_rows_paragraphs_lines_of_code_and_fields():
         ((), "Likes tea"),
         (("home", "zip_code"), "zip code: 150"),
     ]
+
+
+def test_a_fact_that_says_what_it_replaced():
+    assert old_values("Plans the sprints with Jira and Miro", "Switching from Jira to Linear") == ["Jira"]
+    assert old_values("Plans the sprints with Jira and Miro", "Switching from Asana to Linear") == []

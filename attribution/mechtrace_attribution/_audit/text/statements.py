@@ -17,6 +17,9 @@ _PREPOSITION = re.compile("at|in|on|as|for|to|with|from|by|of").fullmatch
 _PAST = re.compile(".*ed|won|went|wrote|was|were|had|bought|met|ran|read").fullmatch
 _NEGATIVE = re.compile("no|not|never|stopped|quit|.*n't").fullmatch
 _OUTDATED = re.compile(DENIED)
+_DESCRIBED = re.compile(
+    r"(?i)\b(?:at|in|from|of|with|to) (?:his|her|their|my|the|an?) (?:old|former|previous)\b"
+)
 _ENDED = re.compile(r"(?i)\b(?:used to|no longer) ((?:(?! (?:but|and|since|because|so|now) )[^,;.!?])+)")
 # What people say on the way to their point.
 _CHATTER = re.compile(
@@ -73,7 +76,8 @@ def statement(text: str) -> Statement:
         at += 1
     verb, following, *_ = [*lower[at:], "", ""]
     subject = terms_in(words[:start])
-    parts = (part.rpartition(" from ")[2] for part in _OUTDATED.findall(text))
+    # "At her previous agency" says where something happened, and does not deny that it did.
+    parts = (part.rpartition(" from ")[2] for part in _OUTDATED.findall(_DESCRIBED.sub("", text)))
     outdated = [part for part in parts if part.lower()[:3] not in ("was", "wer")] + _ENDED.findall(text)
     return Statement(
         text,

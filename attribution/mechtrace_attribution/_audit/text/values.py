@@ -45,6 +45,7 @@ def replaced_values(old: str, new: str, is_one_fact: bool) -> list[Replaced]:
     """`is_one_fact` means that each sentence is a whole memory, so that they are surely about one thing."""
     if max(len(old), len(new)) > _LONGEST:
         return []
+    disowned = terms(new) - terms(asserted(new))
     old, new = asserted(old), asserted(new)
     was, now = _phrases(old, new), _phrases(new, old)
     if any(
@@ -56,6 +57,8 @@ def replaced_values(old: str, new: str, is_one_fact: bool) -> list[Replaced]:
     if not is_one_fact and len(was) > 1 and not was[0].left and was[0].sort > Sort.WORD:
         return []
     pairs = _successors(was, now, is_one_fact)
+    if is_one_fact:
+        pairs = _named_as_outdated(was, now, disowned) | pairs
     values = [value for value in pairs if value.sort > Sort.WORD and not cjk.is_cjk(value.text)]
     if not values and cjk.is_cjk(old):
         return [Replaced(*pair, Sort.NAME)] if (pair := cjk.replaced(old, new)) else []
@@ -115,6 +118,13 @@ def _successors(was: list[_Phrase], now: list[_Phrase], is_one_fact: bool) -> di
         if placed or (is_one_fact and len(alike) == 1 and (old.sort > Sort.NUMBER or old.left == old.right)):
             found[old] = (placed or alike)[0]
     return found
+
+
+def _named_as_outdated(was: list[_Phrase], now: list[_Phrase], disowned: set[str]) -> dict[_Phrase, _Phrase]:
+    """In "switched from Jira to Linear" the sentence itself says what went and what came, in any place."""
+    gone = [one for one in was if one.sort > Sort.NUMBER and terms(one.text) <= disowned]
+    came = [one for one in now if one.sort > Sort.NUMBER]
+    return {gone[0]: came[0]} if len(gone) == len(came) == 1 else {}
 
 
 def _can_replace(new: _Phrase, old: _Phrase, is_only_change: bool) -> bool:
