@@ -45,6 +45,8 @@ def print_audit(
     is_settled = pl.col("active") & pl.col("triage").is_in(SETTLED)
     faults = audit.findings.filter(pl.col("severity") != "hint", ~is_settled)
     _print_summary(audit, faults)
+    if audit.mapping_warnings:
+        say(("The mapping does not fit the calls, so findings may be wrong: see the notes below.", "yellow"))
     groups = (audit if everything else replace(audit, findings=audit.findings.filter(~is_settled))).groups()
     for group in groups:
         if everything or (group["active"][0] and group["severity"][0] != "hint"):

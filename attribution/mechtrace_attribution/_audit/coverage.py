@@ -13,8 +13,7 @@ _RUNS = f"""
 WITH
 recorded AS (SELECT run_id, bool_or(COLUMNS(* EXCLUDE (home, run_id))) FROM _recorded GROUP BY run_id),
 needs AS (
-    SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, old_values, unseen, at_limit),
-        (SELECT bool_or(old_values) FROM recorded) AS old_values,
+    SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, unseen, at_limit),
         x.unseen IS NOT TRUE AND r.lost_reads IS NOT TRUE AS all_results,
         x.at_limit IS NOT TRUE AS whole_texts,
         r.score IS NOT NULL OR r.failed AS outcomes,

@@ -394,14 +394,15 @@ STEPS = {
     "scopes": "Say whose run it is: scope= on mt.run, or user.id on its spans.",
     "text": 'Record the text of items: content= on writes, read.returned on reads, and capture="full".',
     "short_items": "Keep one fact in each memory: only items of up to 400 characters are compared.",
-    "old_values": "No value was plainly replaced. When a fact changes, write its key again, or use retires=.",
+    "old_values": "These need an update in the run's scope that plainly puts one value for another. If facts"
+    " do change, write the same key again or use retires=, and keep the rest of the wording.",
     "acts": "Record what each run answers and calls: run.output, and arguments= on mt.tool.",
     "whole_texts": "Keep each text under 1,000,000 characters, and split runs of thousands of steps.",
     "prompts": "Record the prompt of each model call: prompt= on mt.llm. Most agents' own logs leave it out.",
     "inputs": "Record what each run was asked: input= on mt.run.",
     "outcomes": "Say whether each run passed: run.score, or mt.score afterwards.",
     "skills": "If the other runs load skills, trace it: mt.skill_read.",
-    "offers": "Record the tools that each run is offered: mt.tools_offered.",
+    "offers": "Record the tools that each run is offered: mt.tools_offered. Few logs have them.",
 }
 STEPS |= {"all_results": STEPS["results"], "read_text": STEPS["text"], "schemas": STEPS["offers"]}
 

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,8 @@ TOO_LARGE = f"over the limit of {MAX_DOCUMENT // 2**20} MiB for one line or docu
 MAX_BESIDE = 16 * 2**20
 GZIP_MAGIC = b"\x1f\x8b"
 _LINES_TO_TELL = 20
+# An agent has finished with such a file, so its last line is not still being written.
+_ARCHIVED = re.compile(r"\.jsonl\.(?:reset|deleted)\.")
 
 
 def objects_in(path: Path, job: Job) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -87,7 +90,8 @@ def _lines(file: io.BufferedIOBase, path: Path, job: Job) -> Iterator[tuple[int,
             try:
                 yield number, loads(line)
             except NotJson as error:
-                if line.endswith(b"\n") or not error.may_be_torn:  # else its agent is still writing it
+                may_grow = error.may_be_torn and not line.endswith(b"\n") and not _ARCHIVED.search(path.name)
+                if not may_grow:
                     job.report(path, number, str(error))
 
 

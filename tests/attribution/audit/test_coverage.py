@@ -68,3 +68,11 @@ def test_a_kind_that_has_a_finding_was_checked_in_some_run(tmp_path):
     kinds = set(audit.findings["kind"])
     assert len(kinds) > 8
     assert {kind for kind in kinds if not audit.coverage[kind]["runs"]} == set()
+
+
+def test_an_update_in_one_scope_does_not_make_another_checked(story):
+    for user, texts in (("ann", ("Is a nurse", "Retrained, and now teaches maths")), ("bob", (OLD, NEW))):
+        for text in texts:
+            story.write("fact", text, user=user)
+        story.act(hits={"fact": text}, output="You are a nurse.", user=user)
+    assert [coverage(story, scope=user)["stale_use"]["checked"] for user in ("ann", "bob")] == [False, True]

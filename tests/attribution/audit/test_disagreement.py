@@ -115,6 +115,7 @@ Steps today: 8243 | Steps today: 11206
 Visited the dentist on Monday | Visited the dentist on Friday
 The backup finished at 02:10 | The backup finished at 02:45
 She is handing in her notice at the bakery. | She is handing in her notice at her former bakery. She is glad.
+The train to Bergen leaves at 08:25 | The train from Bergen leaves at 16:57
 Ticket 88 was escalated | Ticket 91 was escalated
 I finished planning the party | I finished planning the trip
 I need to call my parents later today | I need to buy groceries later today

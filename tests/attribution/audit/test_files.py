@@ -170,3 +170,34 @@ def test_a_cut_read_that_equals_an_older_version_is_not_stale(story):
         read.returned("- One")
         trace.get_current_span().set_attribute("mechtrace.cut", "Only 1 line was loaded.")
     assert [(f["kind"], f["cause"]) for f in story.findings()] == [("truncated_read", "cut")]
+
+
+def test_the_thing_that_was_in_hand_before_may_still_be_named(story):
+    ticket = ("- Currently working on SHOP-1412", "- Currently working on SHOP-1477")
+    branch = ("- Active branch: feature/login-form", "- Active branch: feature/cart-sync")
+    cases = {
+        "no: release notes": (ticket, {"output": "Fixed the login timeout (SHOP-1412)."}),
+        "no: tidying up": (branch, {"tool": {"command": "git branch -d feature/login-form"}}),
+        "said to be in hand": (branch, {"output": "Your active branch is feature/login-form."}),
+    }
+    for user, (edit, run) in cases.items():
+        story.act(hits=edited(story, *edit, user=user), user=user, **run)
+    assert alarms(story) == [("stale_use", "said to be in hand")]
+
+
+def test_to_read_a_short_list_is_not_to_look_up_each_name_that_it_once_had(story):
+    for user, output in (("lunch", "You could invite Priya."), ("wrong", "Your manager is Priya.")):
+        for name in ("Priya", "Tomas"):
+            story.write("MEMORY.md", notes := f"- Likes tea\n- Manager is {name}", user=user)
+        story.act(hits={"MEMORY.md": notes}, output=output, user=user)
+    assert alarms(story) == [("stale_use", "wrong")]
+
+
+def test_each_project_in_a_folder_of_projects_has_its_own_values(story):
+    for user, other in (("apart", "projects/blog.md"), ("copy", "projects/shop/setup.md")):
+        story.write(other, notes := "# Notes\n- The dev server runs on port 3000", user=user)
+        for port in (3000, 4000):
+            story.write("projects/shop.md", f"- The dev server runs on port {port}", user=user)
+        story.act(hits={other: notes}, output="The dev server runs on port 3000.", user=user)
+    found = [alarm for alarm in alarms(story) if alarm[0].startswith("stale")]
+    assert sorted(found) == [("stale_copy", "copy"), ("stale_use", "copy")]

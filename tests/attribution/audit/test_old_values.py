@@ -23,6 +23,9 @@ Run `scripts/build.sh` before a release | Run `tools/make.sh` before a release |
 Save plans to docs/plans | Save plans to docs/team/plans | docs/plans
 Deploy with --force | Deploy with --confirm | --force
 **Email:** ann@example.com | **Email:** ann@example.org | ann@example.com
+The timeout is 120 seconds | The timeout is 3 minutes | 120
+The standup is at 14:00 | The standup is at 3pm | 14:00
+The project uses Python 3.1 | The project uses Python 3.10 | 3.1
 用户住在北京 | 用户住在南京 | 北京
 """
 
@@ -43,6 +46,14 @@ Name the branch clearly, e.g. fix-123 | Name the branch clearly, e.g. feat-456
 See skills/meta/writing-skills.md for more | See writing-skills.md for more
 Fetch localhost:7837/api/health | Fetch localhost:$PORT/api/health
 REQUIRED: Set up the workspace first | REQUIRED: Prepare the workspace first
+The standup is at 14:00 | The standup is at 2pm
+The timeout is 120 seconds | The timeout is 2 minutes
+The budget is $5000 | The budget is $5k
+The cache holds 2048 MB | The cache holds 2 GB
+The project uses Python 3.12 | The project uses Python 3.12.4
+Timezone: CET | Timezone: Europe/Oslo
+His wife is Beth | His wife is Elizabeth
+Dentist phone: 555-201-3344 | Dentist phone: (555) 201-3344
 Python is the language of the tools | Python 3 is the language of the tools
 """
 

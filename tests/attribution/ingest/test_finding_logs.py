@@ -166,3 +166,11 @@ def test_a_gzipped_log_is_read_as_far_as_it_is_whole_and_within_the_limit(monkey
     monkeypatch.setattr(json_files, "MAX_DOCUMENT", 1000)
     _, _, [problem] = imported(put("a.json.gz", gzip.compress(b"[" + b" " * 5000)))
     assert "over the limit" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("name", "problems"), [("a.jsonl", 0), ("a.jsonl.reset.2026-03-01T10-00-00.000Z", 1)]
+)
+def test_only_a_log_that_may_still_grow_can_end_inside_a_line(name, problems):
+    path = put(name, log("a") + b'{"type": "mess')
+    assert len(ma.import_logs([path], "store").problems) == problems

@@ -14,6 +14,7 @@ _ADDS = re.compile(r"(?i)\b(?:also|too|another|second|as well|additional)\b")
 _NUMBERED = re.compile(
     r"(?is)(?:the )?(?P<noun>[a-z]+) #?(?P<number>[\w-]*\d[\w-]*) (?P<rest>(?:is|was|has|[a-z]+(?:s|ed)) .*)"
 )
+_JOURNEY = re.compile(r"(?P<what>(?:[\w']+ ){0,2}?(?!\w+(?:ed|ing) )\w+) (?P<way>to|from) [A-Z]\w+ \w+s\b")
 _SENTENCE_END = re.compile(r"\n|(?<=[\w)]{4}[.!?]) +|(?<=[.!?]) +(?=(?:He|She|They|It|The|User) )")
 
 
@@ -51,7 +52,7 @@ def _ends(old: str, new: str) -> bool:
 
 
 def _of_prose(old: str, new: str) -> float:
-    if not old or not new or _number_two_things(old, new):
+    if not old or not new or _number_two_things(old, new) or _go_two_ways(old, new):
         return 0
     if any(events.is_event(text) or events.task_in(text) for text in (old, new)):
         return 0
@@ -76,6 +77,12 @@ def _number_two_things(old: str, new: str) -> bool:
     ):
         return False
     return one["rest"] != other["rest"] or one["rest"].startswith(("was ", "has been "))
+
+
+def _go_two_ways(old: str, new: str) -> bool:
+    """As "the flight to Rome" and "the flight from Rome" do."""
+    one, other = _JOURNEY.match(old), _JOURNEY.match(new)
+    return bool(one and other and one["way"] != other["way"] and one["what"] == other["what"])
 
 
 def _differing_sentences(old: str, new: str) -> tuple[str, str]:

@@ -12,6 +12,15 @@ from mechtrace_attribution._audit.text.vocabulary import RELATIONS
 _NEAR = 150  # characters on each side of a value
 _MOST_OF_SUBJECT = {Sort.CODE: 2, Sort.SYMBOL: 3, Sort.NAME: 4, Sort.NUMBER: 4, Sort.WORD: 5}
 _HISTORY = re.compile(r"(?i)\b(?:change ?log|history|recent(?:ly)? \w+|completed|done|archived?|migration)\b")
+# Such an entry says which thing is in hand. The one before it still exists, and may be spoken of.
+_POINTER = re.compile(
+    r"(?i)^\W*(?:active|next|upcoming|current (?:branch|task|ticket|issue|sprint|focus|project|book))\b"
+    r"|\b(?:working on|currently (?:reading|watching|playing))\b"
+)
+# Each file or folder in such a folder is about another one of them.
+_MEMBER = re.compile(
+    r"(?i)\b(?:projects|people|contacts|clients|customers|users|repos|services|teams)/([^/.]+)"
+)
 
 
 class Change(NamedTuple):
@@ -25,6 +34,7 @@ class Change(NamedTuple):
     topic: list[str]  # the terms of its heading, or of the key of a single fact
     sentence: str
     new_sentence: str
+    key: str
 
 
 class Text:
@@ -67,6 +77,10 @@ class Use(NamedTuple):
     on_subject: bool
 
 
+def is_pointer(sentence: str) -> bool:
+    return bool(_POINTER.search(sentence))
+
+
 def use_of(change: Change, act: Text, tool: str, asked: Text) -> Use | None:
     """How a tool's arguments or an answer have the old value. `asked` is what the user last said."""
     if not (found := act.saying(change.value)):
@@ -84,6 +98,8 @@ def copy_in(change: Change, text: Text, key: str) -> str | None:
     if text.saying(change.new_value):
         return None
     own = terms(change.sentence)
+    updated, this = (_MEMBER.search(one) for one in (change.key, key))
+    owner = terms(updated[1]) if updated and this and updated[0] != this[0] else set()
     named = (word for word in words(change.sentence) if word.sort == Sort.NAME)
     names = {one.key for one in named if not change.sentence[one.start : one.end].isupper()} & {
         *change.subject
@@ -95,7 +111,9 @@ def copy_in(change: Change, text: Text, key: str) -> str | None:
         near = terms(" ".join((key, *sentence.headings[-1:], sentence.text)))
         # "Her sister works at Acme" is about someone else, and "the travel form" is not "the expense form".
         is_anothers = (
-            (terms(sentence.text) - own) & RELATIONS or names - near or (opening and not opening & near)
+            (terms(sentence.text) - own) & RELATIONS
+            or (names | owner) - near
+            or (opening and not opening & near)
         )
         if not is_anothers and not _is_history(sentence) and _is_on_subject(change, near, least):
             return sentence.text
@@ -107,6 +125,8 @@ def _is_on_subject(change: Change, near: set[str], least: int = 1) -> bool:
     subject, topic = set(change.subject), set(change.topic)
     if len(subject) <= 6 and any(re.search(r"\d", term) for term in subject - near):
         return False  # "order 1001" is not "order 2002"
+    if is_pointer(change.sentence):
+        return bool(subject) and len(near & subject) >= min(len(subject), _MOST_OF_SUBJECT[Sort.WORD])
     if len(subject) < 2 and topic and near >= topic | subject:
         return True
     if cjk.is_cjk(change.sentence):

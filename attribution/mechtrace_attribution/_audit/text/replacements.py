@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from mechtrace_attribution._audit.text import cjk, events
 from mechtrace_attribution._audit.text.lexicon import split, terms_in
-from mechtrace_attribution._audit.text.mentions import Change, Text
+from mechtrace_attribution._audit.text.mentions import Change, Text, is_pointer
 from mechtrace_attribution._audit.text.sentences import Sentence, Sort, sentences, terms, words
 from mechtrace_attribution._audit.text.values import Replaced, replaced_values
 from mechtrace_attribution._audit.text.vocabulary import ADDITIVE
@@ -26,7 +26,7 @@ def replacements(old: str, new: str, key: str = "") -> list[Change]:
     is_one_fact = len(before) == len(after) == 1
     name = key if is_one_fact and not re.search(r"\d", key) else ""
     return [
-        _change(replaced, was.text, became.text, topic=was.headings[-1] if was.headings else name)
+        _change(replaced, was.text, became.text, key, topic=was.headings[-1] if was.headings else name)
         for was, became in ([(before[0], after[0])] if is_one_fact else _pairs(before, after))
         if not events.is_event(was.text) and not events.is_event(became.text)
         for replaced in replaced_values(was.text, became.text, is_one_fact)
@@ -92,7 +92,7 @@ def _keys(text: str) -> frozenset[str]:
     return frozenset(terms(text) if cjk.is_cjk(text) else (word.key for word in words(text)))
 
 
-def _change(replaced: Replaced, old: str, new: str, topic: str) -> Change:
+def _change(replaced: Replaced, old: str, new: str, key: str, topic: str) -> Change:
     own, other = terms(replaced.old), terms(replaced.new)
     shared = terms(new) - own - other
     subject = list(dict.fromkeys(term.term for term in terms_in(split(old)) if term.term in shared))
@@ -100,5 +100,5 @@ def _change(replaced: Replaced, old: str, new: str, topic: str) -> Change:
     # An id proves nothing by itself if it is not clear what it was the id of.
     is_rare = replaced.sort == Sort.CODE and (subject or len(words(old)) <= 2)
     is_common = replaced.sort <= Sort.NUMBER and not _UNUSUAL_NUMBER.fullmatch(replaced.old)
-    rarity = 2 if is_rare else 0 if is_common else 1
-    return Change(*replaced, term, new_term, rarity, subject, sorted(terms(topic) - own), old, new)
+    rarity = 0 if is_pointer(old) else 2 if is_rare else 0 if is_common else 1
+    return Change(*replaced, term, new_term, rarity, subject, sorted(terms(topic) - own), old, new, key)

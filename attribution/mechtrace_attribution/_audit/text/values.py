@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mechtrace_attribution._audit.text import cjk
+from mechtrace_attribution._audit.text import cjk, spellings
 from mechtrace_attribution._audit.text.disagreement import disagreement
 from mechtrace_attribution._audit.text.sentences import Sort, Word, asserted, terms, words
 from mechtrace_attribution._audit.text.vocabulary import CHOICES
@@ -57,13 +57,16 @@ def replaced_values(old: str, new: str, is_one_fact: bool) -> list[Replaced]:
     if not is_one_fact and len(was) > 1 and not was[0].left and was[0].sort > Sort.WORD:
         return []
     pairs = _successors(was, now, is_one_fact)
-    if is_one_fact:
-        pairs = _named_as_outdated(was, now, disowned) | pairs
+    if is_one_fact and disowned:
+        is_built_alike = any(one.left or one.right for one in was)
+        pairs = _named_as_outdated(was, now, disowned) | (pairs if is_built_alike else {})
     values = [value for value in pairs if value.sort > Sort.WORD and not cjk.is_cjk(value.text)]
     if not values and cjk.is_cjk(old):
         return [Replaced(*pair, Sort.NAME)] if (pair := cjk.replaced(old, new)) else []
     if not values and len(was) == len(now) == len(pairs) == 1 and _is_choice(was[0], now[0], old, new):
         values = was
+    if spellings.has_same_figures(old, new):
+        values = [value for value in values if not spellings.is_of_a_figure(value.text)]
     return [Replaced(value.text, pairs[value].text, value.sort) for value in values]
 
 
@@ -130,13 +133,19 @@ def _named_as_outdated(was: list[_Phrase], now: list[_Phrase], disowned: set[str
 def _can_replace(new: _Phrase, old: _Phrase, is_only_change: bool) -> bool:
     """Like replaces like. A value that was shortened, respelt or made a variable may still hold."""
     old_letters, new_letters = (re.sub(r"\W", "", one.text.lower()) for one in (old, new))
-    is_longer_form = old.sort in (Sort.WORD, Sort.NAME) and new_letters.startswith(old_letters)
+    is_longer_form = (
+        (old.sort == Sort.WORD and new_letters.startswith(old_letters))
+        or (old.sort == Sort.NAME and old_letters in new_letters)  # "Liz" and "Elizabeth"
+        or spellings.is_more_precise(new.text, old.text)
+    )
     is_variable = new.lead.endswith(("$", "{", "<")) and new.sort != Sort.NUMBER
     if is_longer_form or is_variable or terms(new.text) <= terms(old.text):
         return False
     if old.text.startswith("--") != new.text.startswith("--"):
         return False
     sorts = {old.sort, new.sort}
+    if sorts == {Sort.NAME, Sort.SYMBOL} and "/" in old.text + new.text:
+        return False  # a name and a path may be two ways to say one thing, as "CET" and "Europe/Oslo" are
     return len(sorts) == 1 or (min(sorts) > Sort.WORD and (Sort.CODE in sorts or is_only_change))
 
 

@@ -59,8 +59,10 @@ sources AS (
     WHERE r.end_ns <= c.at_ns AND h.artifact NOT IN (c.artifact, c.new_artifact)
 ),
 -- To read one short item is to look up its subject. To load a long file, or all of memory, is not.
+-- Nor is it to read the current version of a list of several memories.
 routes AS (
-    SELECT act, change, min(rank) AS rank, arg_min(event, (rank, -event)) AS event, bool_or(_is_short(t.length) AND (rank <= 3 OR NOT e.frozen)) AS looked_up
+    SELECT act, change, min(rank) AS rank, arg_min(event, (rank, -event)) AS event,
+        bool_or(_is_short(t.length) AND (rank <= 3 OR NOT e.frozen AND (t.channel = 'skill' OR NOT contains(trim(t.text, chr(10)), chr(10))))) AS looked_up
     FROM sources JOIN _events e USING (event) LEFT JOIN _contents t USING (version)
     GROUP BY ALL
 ),
