@@ -11,7 +11,10 @@ from mechtrace_attribution._audit.scores import IN_SLICE
 # How many runs there are with each combination of needs met.
 _RUNS = f"""
 WITH
-recorded AS (SELECT run_id, bool_or(COLUMNS(* EXCLUDE (home, run_id))) FROM _recorded GROUP BY run_id),
+recorded AS (
+    SELECT run_id, bool_or(COLUMNS(lambda name: name NOT IN ('home', 'run_id', 'part')))
+    FROM _recorded GROUP BY run_id
+),
 needs AS (
     SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, unseen, at_limit),
         x.unseen IS NOT TRUE AND r.lost_reads IS NOT TRUE AS all_results,
