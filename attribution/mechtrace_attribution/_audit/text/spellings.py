@@ -7,22 +7,23 @@ from fractions import Fraction
 _CLOCK = re.compile(r"(?i)\b(\d\d?)(?:[:.](\d\d))? ?([ap])\.?m\b|\b(\d\d?):(\d\d)\b")
 _PHONE = re.compile(r"\(?\d{2,4}\)?(?:[ .-]\d{2,4}){2,4}\b")
 _AMOUNT = re.compile(r"(?i)(?<![\w.-])(\d{1,15}(?:\.\d{1,9})?) ?([a-z]*)(?![\w-]|\.\d)")
+_SIZES = {
+    "": {"k thousand": 10**3, "million": 10**6},
+    "time": {
+        "ms millisecond": 1,
+        "s sec second": 10**3,
+        "min minute": 60 * 10**3,
+        "h hr hour": 3600 * 10**3,
+        "day": 86_400 * 10**3,
+        "week": 604_800 * 10**3,
+    },
+    "months": {"month": 1, "year": 12},
+    "bytes": {"kb kib": 2**10, "mb mib": 2**20, "gb gib": 2**30, "tb tib": 2**40},
+    "weight": {"mg": 1, "g gram": 10**3, "kg": 10**6},
+}
 _UNITS = {
-    name: (measure, Fraction(size))
-    for measure, sizes in {
-        "": {"k thousand": 10**3, "million": 10**6},
-        "time": {
-            "ms millisecond": "1/1000",
-            "s sec second": 1,
-            "min minute": 60,
-            "h hr hour": 3600,
-            "day": 86_400,
-            "week": 604_800,
-        },
-        "months": {"month": 1, "year": 12},
-        "bytes": {"kb kib": 2**10, "mb mib": 2**20, "gb gib": 2**30, "tb tib": 2**40},
-        "weight": {"mg": 1, "g gram": 10**3, "kg": 10**6},
-    }.items()
+    name: (measure, size)
+    for measure, sizes in _SIZES.items()
     for names, size in sizes.items()
     for name in names.split()
 }
