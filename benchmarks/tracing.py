@@ -3,20 +3,29 @@
 The stock span is handed the attributes that the tracer recorded for the same call, hashes and all, and only
 turns the structured ones into JSON. The two take turns in short rounds, each ending with a flush. A figure is
 the median round, and counts every thread of this process. The collector is another process.
+Large values are timed on the clock, since what counts is how long the caller waits.
 """
 
 import argparse
+import asyncio
+import base64
 import contextlib
+import functools
 import gc
+import http.cookiejar
+import imaplib
+import inspect
 import itertools
 import json
 import multiprocessing
 import statistics
 import tempfile
 import time
+import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
@@ -30,7 +39,7 @@ from mechtrace._inbox import HEADER
 from mechtrace_fixtures._load import Traffic
 
 CALLS = 512  # in a round: one full batch
-TARGET, IDLE_TARGET = 1.25, 1 / 50
+TARGET, IDLE_TARGET, LARGE_TARGET = 1.25, 1 / 50, 10
 STRUCTURED = (names.FIELDS["memory"].records, names.TOOL_ARGUMENTS)
 
 answers = {}
@@ -223,6 +232,71 @@ def before_init(arguments, store):
         print(f"  {case:21} {ours:6.2f} us   stock {stock:6.1f} us   1/{1 / share:<5.0f}  {met}")
 
 
+def large_calls():
+    """For each, a value and the call that traces it."""
+
+    def prompt(messages):
+        with mt.llm("model", prompt=messages) as call:
+            call.output = "Done."
+
+    def read(hits):
+        with mt.memory_read(query="what is known?") as read:
+            read.returned(hits)
+
+    modules = (
+        argparse,
+        http.cookiejar,
+        imaplib,
+        urllib.request,
+    )  # full of words such as "password" and "key"
+    code = "".join(inspect.getsource(module)[-25_000:] for module in modules)
+    rng = np.random.default_rng(0)
+    image = {"url": "data:image/png;base64," + base64.b64encode(rng.bytes(1_500_000)).decode()}
+    hits = [
+        {"id": f"m{n}", "text": f"Note {n} on the trip.", "embedding": rng.normal(size=1536)}
+        for n in range(10)
+    ]
+    return {
+        "100 KB prompt of code": ([{"role": "user", "content": code}], prompt),
+        "2 MB image": ([{"role": "user", "content": [{"type": "image_url", "image_url": image}]}], prompt),
+        "ten hits with vectors": (hits, read),
+    }
+
+
+def milliseconds(function, value):
+    start = time.perf_counter()
+    function(value)
+    return (time.perf_counter() - start) * 1e3
+
+
+async def longest_stall(function, value):
+    """The longest that another task waits, during a call and while its span is exported."""
+    longest, last = 0, time.perf_counter()
+    asyncio.get_running_loop().call_soon(function, value)
+    for _ in range(50):
+        await asyncio.sleep(0.001)
+        longest, last = max(longest, time.perf_counter() - last - 0.001), time.perf_counter()
+    return longest * 1e3
+
+
+def large_payloads(store, url, rounds):
+    mt.init(store, otlp_endpoint=url)
+    dumps = functools.partial(json.dumps, default=np.ndarray.tolist)
+    for case, (value, traced) in large_calls().items():
+        with mt.run(scope="alice"):
+            ours, plain, ratio = medians(
+                (milliseconds(traced, value), milliseconds(dumps, value)) for _ in range(rounds)
+            )
+            mt.flush()
+            stall = statistics.median(asyncio.run(longest_stall(traced, value)) for _ in range(rounds))
+        print(
+            f"  {case:21} {ours:6.2f} ms   json {plain:6.2f} ms   {ratio:.2f} x   "
+            f"event loop stalled {stall:5.1f} ms   {verdict(ratio <= LARGE_TARGET)}"
+        )
+    mt.flush()
+    take_spans(store)
+
+
 def verdict(met):
     return "met" if met else "MISSED"
 
@@ -241,6 +315,8 @@ def main():
         after_init(arguments, store)
         print(f"To the store and over OTLP/HTTP, beside a stock span that is only sent {target}")
         after_init(arguments, store, url, received)
+        print(f"Large values on the caller's thread, beside json.dumps (target: at most {LARGE_TARGET} x)")
+        large_payloads(store, url, options.rounds)
         print(f"Before init, added to the bare call (target: under 1/{1 / IDLE_TARGET:.0f} of a stock span)")
         before_init(arguments, store)
 

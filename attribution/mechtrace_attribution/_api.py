@@ -65,12 +65,19 @@ class Imported:
 
 
 def import_logs(
-    paths: PathLike | Iterable[PathLike], store: PathLike | None = None, *, scope: str | None = None
+    paths: PathLike | Iterable[PathLike],
+    store: PathLike | None = None,
+    *,
+    scope: str | None = None,
+    mask: bool = True,
 ) -> Imported:
-    """Adds what is new in agent logs or OTLP files to a store. The sources are only read."""
+    """Adds what is new in agent logs or OTLP files to a store. The sources are only read.
+
+    With `mask=False`, the secrets in trace files are kept. Those in agents' logs are always masked.
+    """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     folder = store_path(store)
-    sent = import_paths([Path(path).expanduser() for path in given], folder, scope)
+    sent = import_paths([Path(path).expanduser() for path in given], folder, scope, mask)
     counts = report.count_new(Analysis(up_to_date(folder).paths(folder), Rules()), sent.new_spans)
     return Imported(**counts, files=sent.files, skipped=sent.skipped, problems=sent.problems)
 

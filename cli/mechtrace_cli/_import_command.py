@@ -1,7 +1,9 @@
 """`mechtrace import`."""
 
+import functools
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,32 +27,34 @@ def import_(
     watch: Annotated[
         bool, typer.Option("--watch", help="Go on importing what is new, until Ctrl-C.")
     ] = False,
+    no_mask: options.NoMask = False,
     as_json: options.Json = False,
 ) -> None:
     """Add agent logs, message lists or trace files to the store."""
     import mechtrace_attribution as ma
     from mechtrace_cli._import_view import print_import, print_totals
 
+    add = functools.partial(ma.import_logs, store=store, scope=scope or None, mask=not no_mask)
     if watch:
-        imported = _watch(paths, store, scope or None, as_json=as_json)
+        imported = _watch(paths, store, add, as_json=as_json)
         print_totals(imported, as_json=as_json, store=store)
     else:
-        imported = ma.import_logs(paths, store, scope=scope or None)
+        imported = add(paths)
         print_import(imported, as_json=as_json, store=store)
     if strict and imported.problems:
         raise typer.Exit(2)
 
 
-def _watch(paths: list[Path], store: Path | None, scope: str | None, *, as_json: bool) -> "Imported":
+def _watch(
+    paths: list[Path], store: Path | None, add: Callable[[list[Path]], "Imported"], *, as_json: bool
+) -> "Imported":
     import mechtrace_attribution as ma
     from mechtrace._inbox import store_path
     from mechtrace_attribution._ingest.follow import Follower
     from mechtrace_attribution._store.fold import ensure_store
     from mechtrace_cli._import_view import print_round, print_watching
 
-    follower = Follower(
-        [p.expanduser() for p in paths], lambda files: ma.import_logs(files, store, scope=scope)
-    )
+    follower = Follower([p.expanduser() for p in paths], add)
     stop = _Stop()
     ensure_store(store_path(store))
     print_watching(paths)

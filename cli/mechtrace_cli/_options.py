@@ -42,6 +42,10 @@ Store = Annotated[
 RunId = Annotated[str, typer.Argument(help="A run's id, or the start of it.")]
 Scope = Annotated[str | None, typer.Option(help="Only this scope.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+NoMask = Annotated[
+    bool,
+    typer.Option("--no-mask", help="Keep the secrets in OpenTelemetry spans, which are otherwise masked."),
+]
 Port = Annotated[
     int | None, typer.Option(min=0, max=65535, help="0 picks a free one.", show_default="8050, or a free one")
 ]

@@ -29,9 +29,12 @@ def serve(
     grace: options.Grace = 3,
     skew: options.Skew = 2.0,
     settle: options.Settle = 0.0,
+    no_mask: options.NoMask = False,
 ) -> None:
     """Serve the dashboard, and receive spans over OTLP/HTTP and gRPC."""
-    serve_store(store, port, grace, skew, settle, grpc_port=grpc_port, host=host, token=token)
+    serve_store(
+        store, port, grace, skew, settle, grpc_port=grpc_port, host=host, token=token, masks=not no_mask
+    )
 
 
 def serve_store(
@@ -44,6 +47,7 @@ def serve_store(
     grpc_port: int | None = None,
     host: str = _LOOPBACK,
     token: str | None = None,
+    masks: bool = True,
 ) -> None:
     import mechtrace_attribution as ma
     from mechtrace_dashboards import _server
@@ -72,4 +76,4 @@ def serve_store(
             say(line, error=True)
 
     opened = ma.open(store, grace=grace, skew=skew, settle=settle, create=True)
-    _server.serve(opened, host, port, grpc_port, token, announce)
+    _server.serve(opened, host, port, grpc_port, token, announce, masks)

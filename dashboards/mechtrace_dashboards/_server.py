@@ -57,6 +57,7 @@ def serve(
     grpc_port: int | None,
     token: str | None,
     announce: Callable[[int, int], None],
+    masks: bool,
 ) -> None:
     """A port that is not given is the usual one if that is free. `announce` gets both once they answer."""
     if token is None and not is_loopback(host):
@@ -68,7 +69,7 @@ def serve(
     # While a fold keeps Python busy, the receiver waits this long after each of its system calls.
     sys.setswitchinterval(0.0005)
     with _bind(host, port, _USUAL_PORT, "--port") as listener:
-        asyncio.run(_serve(store, listener, grpc_port, token, announce))
+        asyncio.run(_serve(store, listener, grpc_port, token, announce, masks))
 
 
 async def _serve(
@@ -77,9 +78,11 @@ async def _serve(
     grpc_port: int | None,
     token: str | None,
     announce: Callable[[int, int], None],
+    masks: bool,
 ) -> None:
     address, port = listener.getsockname()[:2]
-    guard, receiver, receiving = Guard(token, port), Receiver(store.path, folds=True), ThreadPoolExecutor(8)
+    receiver = Receiver(store.path, folds=True, masks=masks)
+    guard, receiving = Guard(token, port), ThreadPoolExecutor(8)
     app = HttpApp(create_app(store).server, receiver, receiving, guard)
     # Tried with a socket first, since gRPC gives no reason when it cannot bind.
     with _bind(address, grpc_port, USUAL_GRPC_PORT, "--grpc-port") as trial:

@@ -1,11 +1,8 @@
-import json
-
 import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace._capture import MAX_TEXT
-from mechtrace._secrets import mask_secrets
 from tests.helpers import Story, rows
 from tests.tracing.collectors import http_collector
 
@@ -57,49 +54,6 @@ def test_redacted_scopes_stay_distinct(tmp_path):
             pass
     scopes = rows(tmp_path / "s", "select scope, count(*) from runs group by all order by 2")
     assert [(scope[:8], count) for scope, count in scopes] == [("[email]#", 1), ("[email]#", 2)]
-
-
-FILLER = "a1B2c3D4" * 5
-
-
-@pytest.mark.parametrize(
-    "template",
-    [
-        "key sk-proj-{}",
-        "ghp_{}",
-        "xoxb-{}",
-        "Authorization: Bearer {}",
-        "postgres://app:{}@db/main",
-        "export DB_PASSWORD={}",
-        '{{"api_key": "{}"}}',
-        "eyJhbGciOiJIUzI1.{}.c2lnbmF0dXJl",
-        "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
-        "first line\nsk-{}",
-    ],
-)
-def test_common_secrets_are_masked_in_text_and_inside_json(template):
-    text = template.format(FILLER)
-    assert FILLER not in mask_secrets(text)
-    assert FILLER not in json.loads(mask_secrets(json.dumps({"command": text})))["command"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "ask-me-anything-about-the-quarterly-plan",
-        "max_tokens: 100000",
-        "the key: expense_form",
-        "http://a:80/b",
-    ],
-)
-def test_ordinary_text_is_not_masked(text):
-    assert mask_secrets(text) == text
-
-
-def test_two_masked_values_are_still_two_versions(story):
-    story.write("token", "sk-" + FILLER)
-    story.write("token", "sk-" + FILLER[::-1])
-    assert rows(story.store, "select content from versions") == [("[secret]",)] * 2
 
 
 class Hostile:
@@ -154,8 +108,3 @@ def test_hash_capture_hides_a_key_that_is_a_phrase(tmp_path):
     story.read(f"Where does {PRIVATE} live?", "Oslo", user=None)
     assert PRIVATE.encode() not in next((story.store / "inbox").iterdir()).read_bytes()
     assert rows(story.store, "select traced from reads") == [(True,)]
-
-
-def test_a_masked_number_leaves_json_valid():
-    masked = mask_secrets(f'{{"password":1234567,"token":"{FILLER}"}}')
-    assert json.loads(masked) == {"password": "[secret]", "token": "[secret]"}

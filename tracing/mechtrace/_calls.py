@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from mechtrace import _conventions as names
-from mechtrace import _journal, _plan, _replay
+from mechtrace import _journal, _plan, _replay, _summaries
 from mechtrace._arguments import ALL_ARGUMENTS, SOLE_OR_ALL_ARGUMENTS, Signature
 from mechtrace._block import Attributes, Block
 from mechtrace._capture import UNSET, Capture
@@ -156,7 +156,8 @@ class ToolCall(Step):
 
     def _closing(self, capture: Capture) -> Attributes:
         attributes = _texts(capture, {names.TOOL_RESULT: self.output})
-        if self._whole_result and type(self.output) in (str, *_JSON_TYPES):
+        is_whole = self._whole_result and _summaries.MARK not in str(attributes.get(names.TOOL_RESULT))
+        if is_whole and type(self.output) in (str, *_JSON_TYPES):
             attributes[names.REPLAYABLE] = "text" if type(self.output) is str else "json"
         return attributes
 

@@ -6,7 +6,8 @@ from json.encoder import encode_basestring as quoted
 from typing import Final, NamedTuple
 
 from mechtrace._content import as_text, content_hash, count_words, hash_key, key_text, well_formed
-from mechtrace._secrets import mask_secrets, may_hold_secrets
+from mechtrace._secrets import holds_secrets, mask_secrets
+from mechtrace._summaries import summarised
 from mechtrace._warnings import warn_once
 
 _PHRASE = re.compile(r"\s|[^\x00-\x7f]{8}")
@@ -18,6 +19,9 @@ MAX_RECORDS_TEXT = 16_000_000
 class _Unset:
     def __repr__(self) -> str:
         return "<not given>"
+
+    def __reduce__(self) -> str:
+        return "UNSET"  # it is compared by identity, so a pickled or copied one must be this same object
 
 
 UNSET: Final = _Unset()
@@ -32,6 +36,11 @@ class Item(NamedTuple):
     # The whole returned value, when `content` is a guess at the part of it that was written.
     whole: object = UNSET
     deleted: bool = False
+
+
+def distinct(masked: str, name: str) -> str:
+    """A name that masking changed gets a hash, so that two of them stay apart."""
+    return name if masked == name else f"{masked}#{content_hash(name)[:8]}"
 
 
 class Capture:
@@ -63,8 +72,8 @@ class Capture:
     def name(self, value: object) -> str:
         """A key, scope or label. It stays readable; if masking changes it, a hash keeps it distinct."""
         text = key_text(value)
-        masked = mask_secrets(self._redacted(text[:MAX_NAME]) if self._redacts_names else text[:MAX_NAME])
-        return text if masked == text else f"{masked}#{content_hash(text)[:8]}"
+        kept = self._redacted(text[:MAX_NAME]) if self._redacts_names else text[:MAX_NAME]
+        return distinct(mask_secrets(kept, by_shape=False), text)
 
     def key(self, value: object) -> str:
         """As a name; but a key that is a phrase is text, which hash capture must not keep."""
@@ -104,10 +113,11 @@ class Capture:
         keys = "\n".join([item.key for item in items if type(item.key) is str])
         if len(keys) > MAX_NAME or not keys.isascii():
             return False
-        return not may_hold_secrets("\n".join([keys, *filter(None, texts)]))
+        together = "\n".join([keys, *filter(None, texts)])
+        return summarised(together) == together and not holds_secrets(together)
 
     def _masked(self, text: str, limit: int | None = None) -> str:
-        limit = limit or MAX_TEXT
+        text, limit = summarised(text), limit or MAX_TEXT
         kept = mask_secrets(self._redacted(text)[:limit])
         return kept if len(text) <= limit else f"{kept} [cut at {limit:,} characters]"
 

@@ -8,7 +8,9 @@ from enum import Enum
 from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any
 
+from mechtrace import _summaries
 from mechtrace._conventions import HASH_PREFIX
+from mechtrace._warnings import warn_once
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf'"\w+":|([{_CJK}]{{1,2}}|[A-Z]\w*(?: [A-Z]\w*)+|\w[^\s"{_CJK}]*)')
@@ -26,9 +28,13 @@ def as_text(value: object) -> str | None:
     try:
         if not isinstance(value, _TEXTS):
             return well_formed(_canonical(value))
-        return well_formed(value) if isinstance(value, str) else value.decode(errors="backslashreplace")
-    except Exception:  # cycles, or a __repr__ or property that raises
-        return None
+        return well_formed(value) if isinstance(value, str) else _summaries.of_bytes(value)
+    except Exception:  # a back-reference, or a __repr__ or property that raises
+        try:
+            return well_formed(_canonical(_untangled(value, {})))
+        except Exception:
+            warn_once(f"a value of type {type(value).__qualname__} cannot be serialised, so it was left out")
+            return None
 
 
 def well_formed(text: str) -> str:
@@ -85,6 +91,33 @@ def _with_text_keys(value: object) -> object:
     return value
 
 
+def _untangled(value: Any, seen: dict[int, object]) -> object:
+    """Plain data in which each object is given once, and a part that cannot be read is only named."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if id(value) in seen:
+        return f"<{type(value).__qualname__}, as above>"
+    if hasattr(type(value), "model_dump"):
+        parts = {name: part for name, part in vars(value).items() if name[:1] != "_"}
+    else:
+        parts = value if isinstance(value, Mapping | list | tuple) else _stand_in(value)
+    if not isinstance(parts, Mapping | list | tuple) or not parts:
+        return parts
+    seen[id(value)] = value  # kept alive, so that no other object gets its id
+    if isinstance(parts, Mapping):
+        return {str(name): _part(parts[name], seen) for name in sorted(parts, key=str)}
+    return [_part(part, seen) for part in parts]
+
+
+def _part(value: object, seen: dict[int, object]) -> object:
+    try:
+        return _untangled(value, seen)
+    except RecursionError:
+        raise
+    except Exception:
+        return f"<{type(value).__qualname__}: cannot be serialised>"
+
+
 def _stand_in(value: Any) -> object:
     """What JSON holds for a value it has no type for. Iterators are never consumed."""
     if isinstance(value, Enum):
@@ -94,12 +127,12 @@ def _stand_in(value: Any) -> object:
     if isinstance(value, set | frozenset):
         return sorted(value, key=_canonical)
     if isinstance(value, bytes | bytearray):
-        return value.decode(errors="backslashreplace")
+        return _summaries.of_bytes(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(type(value), "model_dump"):
         return value.model_dump()
-    text = str(value)
+    text = _summaries.of_array(value) or str(value)
     if " at 0x" in text:  # an address differs between equal objects, so it must not be hashed
         fields = getattr(value, "__dict__", {})
         plain = {k: v for k, v in fields.items() if k[:1] != "_" and isinstance(v, str | int | float)}

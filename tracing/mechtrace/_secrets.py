@@ -1,79 +1,127 @@
-"""Masks the credentials that most often end up in prompts and tool calls."""
+"""Masks credentials: those that the words beside them announce, and keys that stand alone."""
 
 import re
+from collections.abc import Iterator
+
+from mechtrace._secret_keys import keys_in
 
 MASK = "[secret]"
 
-# (characters of which any match has one, lower-case texts of which it has one, pattern).
-# Group 1 is kept and the rest is masked. The first two spare most text a regular expression scan.
-_RULES = [
-    ("-", ("sk-",), r"()\bsk-[A-Za-z0-9_-]{20,}"),
-    ("_", ("k_live_", "k_test_"), r"()\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
-    ("_", ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"()\bgh[pousr]_[A-Za-z0-9]{20,}"),
-    ("_-", ("github_pat_", "glpat-", "hf_"), r"()\b(?:github_pat_|glpat-|hf_(?=[A-Za-z0-9]{30}))[\w-]{20,}"),
-    ("I", ("akia", "asia"), r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    ("I", ("aiza",), r"()\bAIza[\w-]{30,}"),
-    ("-", ("xox",), r"()\bxox[abeprs]-[A-Za-z0-9-]{10,}"),
-    ("J", ("eyj",), r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
-    (
-        "Y",
-        ("private key-",),
-        r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
-    ),
-    (" ", ("bearer ",), r"(?i)(\bbearer )[\w.~+/=-]{16,}"),
-    (" ", ("basic ",), r"(?i)(authorization[\\\"': =]{1,8}basic )[\w+/=]{8,}"),
-    (":=", ("token",), r"(?i)((?<![a-z])token\\?[\"']? ?[:=] ?\\?[\"']?)[\w.~+/=-]{16,}"),
-    ("@", ("://",), r"(://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)"),
-    (
-        ":=",
-        ("passw", "secret", "token", "key"),
-        r"(?i)((?:password|passwd|secret|(?:api|access|secret|private)[_-]?key"
-        r"|(?:access|auth|api|refresh|session|bot|github)[_-]?token)\\?[\"']? ?[:=] ?)"
-        r"(?:\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|\\\"[^\"\\\n]{1,200}\\\"|[^\s\"'\\,;&{}\[\]]{6,})",
-    ),
-]
-_COMPILED = [(signs, re.compile(pattern)) for _, signs, pattern in _RULES]
-_SIGNS_BY_CHARACTER = [
-    (character, [*{sign for characters, signs, _ in _RULES if character in characters for sign in signs}])
-    for character in {character for characters, _, _ in _RULES for character in characters}
-]
-# Inside JSON text a line break is the two characters \n, which hides the word boundary after it.
-_ESCAPED_BREAK = re.compile(r"(\\[nt])(?=sk[-_]|gh[pousr]_|github_pat_|glpat-|hf_|A[KS]IA|AIza|xox|eyJ)")
+# The parts of the patterns below. A text may be JSON, or JSON inside JSON, and must stay so.
+_QUOTE = r"""\\*+["'`]"""
+_EQUALS = rf"(?:{_QUOTE}|\*\*)? ?(?:=>|:=|[:=\uff1a]) ?(?:\*\* ?)?"
+_QUOTED = (
+    rf'(?P<quote>{_QUOTE})(?![,:}}\]])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n"])){{1,200}}+)(?P=quote)'
+)
+_CHARACTER = r"""[^\s"'`\\,;&{}\[\]]"""
+_VALUE = rf"(?:{_QUOTED}|(?P<value>{_CHARACTER}{{6,}}+))"
+# In a sentence, a password differs from the next ordinary word by a digit, a sign or a capital inside it.
+_NO_WORD = r"(?=[a-z-]{{0,40}}(?:[\d@#%_+=^~]|[!?$*][a-z\d]|-[a-z]+-[a-z]+-)|(?-i:[A-Z]?[a-z]+[A-Z]))"
+_WITH_A_DIGIT = r"(?=[\w+/=.~-]{0,40}\d)"
+
+# For each sign, the patterns that are tried wherever a text has it, in any letter case.
+_PATTERNS = {
+    "pass": [
+        rf"pass(?:word|wd|phrase){_EQUALS}{_VALUE}",
+        rf"(?<=--)pass(?:word|wd|phrase)? (?!-){_VALUE}",
+        rf"(?<=\w-)password (?={_QUOTE}|{_NO_WORD}){_VALUE}",
+        rf"(?<=ssh)pass -p ?{_VALUE}",
+        rf"(?<=_)(?-i:PASS){_EQUALS}{_VALUE}",
+        rf"(?<![a-z])(?<!- )pass{_EQUALS}(?=(?:{_QUOTE})?{_NO_WORD})(?!\d+\b){_VALUE}",
+        # "The password for the NAS is ...", "**Password** (wifi): ...", "| password | ... |"
+        r"pass(?:word|phrase)\**(?: (?:for|to|of|on) [\w@.' -]{1,40}?| \([\w .-]{1,30}\))?\**"
+        r"(?: (?:is|was)(?: now| still)?:?| (?:(?:is|was|has been) )?(?:changed|set|reset) to| to|:| [|-])?"
+        rf"\** (?=[`']|\\*\"(?! )|\**{_NO_WORD}){_VALUE}",
+    ],
+    "pw": [
+        rf"(?:(?<=[_;])pwd|(?<![a-z])pwd?(?! ?=)){_EQUALS}(?=(?:{_QUOTE})?{_NO_WORD}|(?<=_pwd=)){_VALUE}",
+    ],
+    "密码": [r"密码 ?[是为:\uff1a] ?(?P<value>[!#-&(-+\--Z^_a-z]{6,})"],
+    "パスワード": [r"パスワード ?[は:\uff1a] ?(?P<value>[!#-&(-+\--Z^_a-z]{6,})"],
+    "secret": [
+        rf"(?<!:)secret{_EQUALS}{_VALUE}",
+        rf"(?<=-)secret {_WITH_A_DIGIT}{_VALUE}",
+    ],
+    "key": [
+        rf"(?:(?<=api)|(?<=api[_ -])|(?<=access[_-])|(?<=secret[_-])|(?<=private[_-])|(?<=access)|(?<=secret)"
+        rf"|(?<=private)|(?<=account))key{_EQUALS}{_VALUE}",
+        rf"(?<=api[ -])key (?:is )?(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[\w+/=-]{{16,}})",
+        rf"(?<=_)(?<!CACHE_)(?<!PUBLIC_)(?-i:KEY){_EQUALS}(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[\w+/=-]{{12,}})",
+        # In lower case, most keys are those of a cache or a table.
+        r"(?:(?<=[?&])|(?<=\w[_-])(?<!cache.)(?<!memory.)(?<!public.)(?<!idempotency.)(?<!partition.))"
+        rf"key{_EQUALS}(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[a-z\d]{{24,}}+)(?![\w-])",
+    ],
+    "token": [
+        rf"(?:(?<![a-z])|(?<=\\n))token{_EQUALS}(?:{_QUOTE})?(?P<value>[\w.~+/=-]{{16,}}+)(?!\()",
+        r"(?:(?<=access)|(?<=auth)|(?<=api)|(?<=refresh)|(?<=session)|(?<=access[_-])|(?<=auth[_-])|(?<=api[_-])"
+        rf"|(?<=refresh[_-])|(?<=session[_-])|(?<=bot[_-])|(?<=github[_-]))token{_EQUALS}{_VALUE}",
+        rf"(?<![a-z])token (?:is )?(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[\w+=-]{{20,}})",
+    ],
+    "authorization": [
+        rf"authorization{_EQUALS}\[?(?:{_QUOTE})?(?:basic (?P<quoted>[\w+/=]{{8,}})"
+        rf"|(?:[a-z-]{{3,20}} )?(?={_NO_WORD})(?P<value>[\w.~+/=:-]{{12,}}))"
+    ],
+    "bearer ": [r"bearer (?P<value>[\w.~+/=-]{16,})"],
+    "cookie": [
+        rf"cookies?(?:{_QUOTE})?(?:: ?| (?=\\*[\"']))\[?(?:{_QUOTE})?"
+        r"""(?P<value>[\w.-]{1,80}=[^\s"'`\\;]{4,}+(?:; ?[\w.-]{1,80}=[^\s"'`\\;]*+)*+)"""
+    ],
+    " -": [
+        r" (?:-u ?|--user[ =]|--proxy-user[ =])(?:\\*[\"'])?(?P<user>[\w.@+-]{1,80}):"
+        rf"(?!(?P=user)\b|\d{{1,5}}\b|//)(?P<value>{_CHARACTER}{{3,}})"
+    ],
+    "mysql": [rf"mysql\w{{0,10}}(?: [^\s|;]{{1,80}}){{0,8}}? (?-i:-p){_VALUE}"],
+    "://": [r"""://[^\s:/@"\\]{0,100}:(?P<value>[^\s/@"\\]{1,200})@"""],
+    "private key-": [
+        r'private key-----(?P<value>(?:(?!-----END |\\*")[^"])*+)(?:-----END [a-z ]{0,40}-----)?'
+    ],
+}
+_RULES = [(sign, [re.compile(one, re.IGNORECASE).match for one in each]) for sign, each in _PATTERNS.items()]
+# Where a credential would stand, code names a variable or a type, and documentation has a placeholder.
+_NO_SECRET = re.compile(
+    r"\$\{?[A-Z_]+\}?$|\$[({]|\$\w*(?i:pass|secret|key|token)|<.*>$|\{[\w.]*\}$|[*x.]+$|\[secret\]$"
+    r"|(?:self|this|os|args|config|settings|process|env|request|options|params)\.[A-Za-z_.]+\W*$|[A-Za-z_.]+[(\[]"
+    r"|(?i:(?:[a-z_.]*[_.])?(?:password|passwd|secret|key|token)|string|bytes|boolean|secretstr|undefined"
+    r"|optional|required|none|null|true|false)\W*$"
+)
+_JSON_NAME = re.compile(r'(\\*"): ?$')
+_NUMBER = re.compile(r"-?[\d.eE+]+")
 
 
-def may_hold_secrets(text: str) -> bool:
-    """If not, no part of the text does either."""
-    lower = text.lower()
-    for character, signs in _SIGNS_BY_CHARACTER:
-        if character in text:
-            for sign in signs:
-                if sign in lower:
-                    return True
-    return False
+def holds_secrets(text: str) -> bool:
+    return next(_found(text, by_shape=True), None) is not None
 
 
-def mask_secrets(text: str) -> str:
-    if not may_hold_secrets(text):
-        return text
-    if "\\" in text and len(parts := _ESCAPED_BREAK.split(text)) > 1:
-        return "".join(map(_mask, parts))
-    return _mask(text)
+def mask_secrets(text: str, *, by_shape: bool = True) -> str:
+    """Give `by_shape=False` for a name, such as a user's id, which may look just like a key."""
+    parts, done = [], 0
+    for start, end in sorted(_found(text, by_shape)):
+        if start >= done:
+            parts += [text[done:start], _mask_of(text, start, end)]
+        done = max(done, end)
+    return "".join([*parts, text[done:]]) if parts else text
 
 
-def _mask(text: str) -> str:
-    lower = text.lower()
-    for signs, pattern in _COMPILED:
-        for sign in signs:
-            if sign in lower:
-                text = pattern.sub(_masked, text)
-                break
-    return text
+def _found(text: str, by_shape: bool) -> Iterator[tuple[int, int]]:
+    """Patterns run only where a sign is: to scan a long prompt with each would stall the agent."""
+    lower = text.replace("\u0130", "i").lower()  # the one letter that is longer in lower case
+    for sign, patterns in _RULES:
+        at = lower.find(sign) if sign in lower else -1
+        while at >= 0:
+            end = at + 1
+            for pattern in patterns:
+                if match := pattern(text, at):
+                    start, end = match.span("quoted" if match["value"] is None else "value")
+                    if end > start and not _NO_SECRET.match(
+                        text, start, end + text.startswith(("(", "["), end)
+                    ):
+                        yield start, end
+                    break
+            at = lower.find(sign, end)
+    yield from keys_in(text, by_shape)
 
 
-def _masked(match: re.Match[str]) -> str:
-    """Keeps the quotes around a masked value, so that JSON stays JSON."""
-    value = match.string[match.end(1) : match.end()]
-    quote = next((q for q in ('\\"', '"', "'") if value.startswith(q)), "")
-    if not quote and (json_key := re.search(r'(\\?"): ?$', match[1])):  # the value is a number
-        quote = json_key[1]
-    return f"{match[1]}{quote}{MASK}{quote}"
+def _mask_of(text: str, start: int, end: int) -> str:
+    """A number in JSON becomes a string, so that JSON stays JSON."""
+    name = _NUMBER.fullmatch(text, start, end) and _JSON_NAME.search(text, max(start - 10, 0), start)
+    return f"{name[1]}{MASK}{name[1]}" if name else MASK

@@ -5,13 +5,14 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mechtrace import _summaries
 from mechtrace._conventions import HASH_PREFIX
 from mechtrace._tool_definitions import problems
 from mechtrace_attribution._drift.changes import Catalogue
 from mechtrace_attribution._drift.neighbours import Neighbours
 from mechtrace_attribution._store.forgotten import NOBODY
 
-_ALTERED = ("[secret]", " characters]", "[redaction failed]", NOBODY)
+_ALTERED = ("[secret]", " characters]", "[redaction failed]", _summaries.MARK, NOBODY)
 
 
 class Answer(NamedTuple):

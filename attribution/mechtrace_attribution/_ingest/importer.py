@@ -76,8 +76,8 @@ class Delivery:
     problems: list[Problem]
 
 
-def import_paths(paths: list[Path], store: Path, scope: str | None) -> Delivery:
-    job = Job(scope)
+def import_paths(paths: list[Path], store: Path, scope: str | None, masks: bool) -> Delivery:
+    job = Job(scope, masks=masks)
     found: dict[str, dict[Path, Probe]] = defaultdict(dict)
     skipped = [str(file) for path in paths for file in _sort_into(found, path, job)]
     ensure_store(store)

@@ -27,6 +27,7 @@ class Job:
     problems: list[Problem] = field(default_factory=list)
     traces: set[str] = field(default_factory=set)  # of the runs imported before, and so far
     segments: list[Path] = field(default_factory=list)  # of the store, before this import
+    masks: bool = True  # whether the secrets in trace files are masked; those in agents' logs always are
     _reported: Counter[Path] = field(default_factory=Counter)
 
     def scope_given_to(self, run_id: str) -> str | None:

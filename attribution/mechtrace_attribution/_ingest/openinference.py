@@ -10,9 +10,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 from mechtrace import _conventions as names
 from mechtrace._content import well_formed
 from mechtrace._otlp import put_attributes
-from mechtrace._secrets import mask_secrets
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import objects_in
+from mechtrace_attribution._ingest.masking import mask_batch
 from mechtrace_attribution._ingest.otlp import flaw_of
 from mechtrace_attribution._ingest.run_builder import BATCH_BYTES
 from mechtrace_attribution._ingest.values import keyword, mapping, mappings, nanoseconds, string
@@ -35,6 +35,13 @@ def recognises(probe: Probe) -> bool:
 
 
 def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
+    for batch in _batches(files, job):
+        if job.masks:
+            mask_batch(batch)
+        yield batch
+
+
+def _batches(files: list[Probe], job: Job) -> Iterator[TracesData]:
     for probe in files:
         batch, size = TracesData(), 0
         for line, given in objects_in(probe.path, job):
@@ -102,7 +109,7 @@ def _flat(attributes: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[
 
 
 def _text(value: Any) -> str:
-    return mask_secrets(well_formed(string(value)))
+    return well_formed(string(value))
 
 
 def _id(value: Any, size: int) -> bytes:

@@ -16,6 +16,7 @@ from mechtrace._content import well_formed
 from mechtrace._otlp import put_attributes
 from mechtrace_attribution._ingest.job import Job, Probe
 from mechtrace_attribution._ingest.json_files import MAX_DOCUMENT, TOO_LARGE, objects_in
+from mechtrace_attribution._ingest.masking import mask_batch
 from mechtrace_attribution._ingest.values import mapping, mappings
 
 NAME = "OTLP"
@@ -63,6 +64,8 @@ def read(files: list[Probe], job: Job) -> Iterator[TracesData]:
             for group in batch.resource_spans:
                 for library in group.scope_spans:
                     _keep_valid(library.spans, probe.path, line, job)
+            if job.masks:
+                mask_batch(batch)
             yield batch
 
 

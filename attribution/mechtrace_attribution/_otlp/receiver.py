@@ -17,6 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
 from mechtrace._inbox import InboxWriter
+from mechtrace_attribution._ingest.masking import mask_batch
 from mechtrace_attribution._ingest.otlp import Flaw, from_json
 from mechtrace_attribution._otlp import sizes
 from mechtrace_attribution._otlp.folding import Folding
@@ -57,7 +58,8 @@ def check_size(size: int, what: str = "the body") -> None:
 class Receiver:
     """Threads may share it."""
 
-    def __init__(self, store: Path, *, folds: bool = False) -> None:
+    def __init__(self, store: Path, *, folds: bool = False, masks: bool = True) -> None:
+        self._masks = masks
         self._writer = InboxWriter(store)
         self._folding = Folding(self._writer) if folds else None
         self._heavy = threading.Lock()
@@ -90,7 +92,8 @@ class Receiver:
             raise Refusal(400, _NOT_OTLP) from None
         kept, invalid, example = _drop_invalid(batch, _is_valid if len(payload) <= MAX_SPAN else _fits_too)
         if kept:
-            self._append(batch.SerializeToString() if invalid else payload)
+            is_masked = self._masks and mask_batch(batch)
+            self._append(batch.SerializeToString() if invalid or is_masked else payload)
         response = ExportTraceServiceResponse()
         if rejected or invalid:
             response.partial_success.rejected_spans = len(rejected) + invalid
