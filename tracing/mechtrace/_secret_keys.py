@@ -1,13 +1,12 @@
 """Finds API keys and tokens that stand alone in a text, by a provider's prefix or by their shape."""
 
 import re
-from collections.abc import Iterator
 
 _SHORTEST = 20
 # Translating the text and looking for a literal is many times quicker than looking for a class of characters.
-_SHAPES = re.sub(rb"[\w-]", b"a", bytes(range(256)))
-_LONG = b"a" * _SHORTEST
-_LONG_WORD = re.compile(_LONG + b"a*")
+_SHAPES = re.sub(rb"[\w-]", b"a", re.sub(rb"[^\w-]", b" ", bytes(range(256))))
+_LONG_WORD = b"a" * _SHORTEST
+_NAME_IN_CODE = re.compile(r"(?:[A-Za-z]{0,15}+_)++[A-Za-z]{0,15}|-+")
 # In JSON text, a line break before a key is the two characters \n.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _OF_A_PROVIDER = re.compile(
@@ -36,19 +35,20 @@ _DIGITS = re.compile(r"\d+")
 _WORDS = re.compile("[A-Z]?[a-z]{3,}|^[A-Z]+$")
 
 
-def keys_in(text: str, by_shape: bool) -> Iterator[tuple[int, int]]:
+def keys_in(text: str, by_shape: bool) -> list[tuple[int, int]]:
     """Where each starts and ends. Without `by_shape`, only those of known providers."""
-    shapes = text.encode("ascii", "replace").translate(_SHAPES)
-    if _LONG not in shapes:
-        return
-    for word in _LONG_WORD.finditer(shapes):
-        start, end = word.span()
+    shapes, keys, end = text.encode("ascii", "replace").translate(_SHAPES) + b" ", [], 0
+    while (start := shapes.find(_LONG_WORD, end)) >= 0:
+        end = shapes.find(b" ", start)
+        if _NAME_IN_CODE.fullmatch(text, start, end):
+            continue
         if text[start - 1 : start + 1] in ("\\n", "\\r", "\\t"):
             start += 1
         if found := _signed_near(text, start) or _OF_A_PROVIDER.search(text, start, end):
-            yield found.span()
+            keys.append(found.span())
         elif by_shape and _has_the_shape(text, start, end):
-            yield start, end
+            keys.append((start, end))
+    return keys
 
 
 def _is_random(text: str) -> bool:

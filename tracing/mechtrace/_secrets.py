@@ -1,7 +1,7 @@
 """Masks credentials: those that the words beside them announce, and keys that stand alone."""
 
+import functools
 import re
-from collections.abc import Iterator
 
 from mechtrace._secret_keys import keys_in
 
@@ -16,10 +16,11 @@ _QUOTED = (
 _CHARACTER = r"""[^\s"'`\\,;&{}\[\]]"""
 _VALUE = rf"(?:{_QUOTED}|(?P<value>{_CHARACTER}{{6,}}+))"
 # In a sentence, a password differs from the next ordinary word by a digit, a sign or a capital inside it.
-_NO_WORD = r"(?=[a-z-]{{0,40}}(?:[\d@#%_+=^~]|[!?$*][a-z\d]|-[a-z]+-[a-z]+-)|(?-i:[A-Z]?[a-z]+[A-Z]))"
+_NO_WORD = r"(?=[a-z-]{0,40}(?:[\d@#%_+=^~]|[!?$*][a-z\d]|-[a-z]+-[a-z]+-)|(?-i:[A-Z]?[a-z]+[A-Z]))"
 _WITH_A_DIGIT = r"(?=[\w+/=.~-]{0,40}\d)"
 
-# For each sign, the patterns that are tried wherever a text has it, in any letter case.
+# For each sign, the patterns that are tried wherever a text has it, in any letter case. The last group of each
+# is the secret.
 _PATTERNS = {
     "pass": [
         rf"pass(?:word|wd|phrase){_EQUALS}{_VALUE}",
@@ -38,11 +39,9 @@ _PATTERNS = {
     ],
     "密码": [r"密码 ?[是为:\uff1a] ?(?P<value>[!#-&(-+\--Z^_a-z]{6,})"],
     "パスワード": [r"パスワード ?[は:\uff1a] ?(?P<value>[!#-&(-+\--Z^_a-z]{6,})"],
-    "secret": [
-        rf"(?<!:)secret{_EQUALS}{_VALUE}",
-        rf"(?<=-)secret {_WITH_A_DIGIT}{_VALUE}",
-    ],
+    "secret": [rf"(?<!:)secret{_EQUALS}{_VALUE}", rf"(?<=-)secret {_WITH_A_DIGIT}{_VALUE}"],
     "key": [
+        r'(?<=private )key-----(?P<value>(?:(?!-----END |\\*")[^"])++)(?:-----END [a-z ]{0,40}-----)?',
         rf"(?:(?<=api)|(?<=api[_ -])|(?<=access[_-])|(?<=secret[_-])|(?<=private[_-])|(?<=access)|(?<=secret)"
         rf"|(?<=private)|(?<=account))key{_EQUALS}{_VALUE}",
         rf"(?<=api[ -])key (?:is )?(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[\w+/=-]{{16,}})",
@@ -52,7 +51,7 @@ _PATTERNS = {
         rf"key{_EQUALS}(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[a-z\d]{{24,}}+)(?![\w-])",
     ],
     "token": [
-        rf"(?:(?<![a-z])|(?<=\\n))token{_EQUALS}(?:{_QUOTE})?(?P<value>[\w.~+/=-]{{16,}}+)(?!\()",
+        rf"(?:(?<![a-z])|(?<=\\n))token{_EQUALS}(?:{_QUOTE})?(?P<value>[\w.~+/=-]{{16,}})",
         r"(?:(?<=access)|(?<=auth)|(?<=api)|(?<=refresh)|(?<=session)|(?<=access[_-])|(?<=auth[_-])|(?<=api[_-])"
         rf"|(?<=refresh[_-])|(?<=session[_-])|(?<=bot[_-])|(?<=github[_-]))token{_EQUALS}{_VALUE}",
         rf"(?<![a-z])token (?:is )?(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[\w+=-]{{20,}})",
@@ -66,17 +65,15 @@ _PATTERNS = {
         rf"cookies?(?:{_QUOTE})?(?:: ?| (?=\\*[\"']))\[?(?:{_QUOTE})?"
         r"""(?P<value>[\w.-]{1,80}=[^\s"'`\\;]{4,}+(?:; ?[\w.-]{1,80}=[^\s"'`\\;]*+)*+)"""
     ],
-    " -": [
-        r" (?:-u ?|--user[ =]|--proxy-user[ =])(?:\\*[\"'])?(?P<user>[\w.@+-]{1,80}):"
+    "-u": [
+        r"(?:(?<= )-u ?|(?:(?<=-)|(?<=-proxy))-user[ =])(?:\\*[\"'])?(?P<user>[\w.@+-]{1,80}):"
         rf"(?!(?P=user)\b|\d{{1,5}}\b|//)(?P<value>{_CHARACTER}{{3,}})"
     ],
     "mysql": [rf"mysql\w{{0,10}}(?: [^\s|;]{{1,80}}){{0,8}}? (?-i:-p){_VALUE}"],
     "://": [r"""://[^\s:/@"\\]{0,100}:(?P<value>[^\s/@"\\]{1,200})@"""],
-    "private key-": [
-        r'private key-----(?P<value>(?:(?!-----END |\\*")[^"])*+)(?:-----END [a-z ]{0,40}-----)?'
-    ],
 }
-_RULES = [(sign, [re.compile(one, re.IGNORECASE).match for one in each]) for sign, each in _PATTERNS.items()]
+# The patterns of the other signs all need a colon or an equals sign, which most sentences lack.
+_SIGNS_IN_PROSE = ("pass", "secret", "key", "token", "bearer ", "mysql")
 # Where a credential would stand, code names a variable or a type, and documentation has a placeholder.
 _NO_SECRET = re.compile(
     r"\$\{?[A-Z_]+\}?$|\$[({]|\$\w*(?i:pass|secret|key|token)|<.*>$|\{[\w.]*\}$|[*x.]+$|\[secret\]$"
@@ -89,36 +86,43 @@ _NUMBER = re.compile(r"-?[\d.eE+]+")
 
 
 def holds_secrets(text: str) -> bool:
-    return next(_found(text, by_shape=True), None) is not None
+    return bool(_found(text, by_shape=True))
 
 
 def mask_secrets(text: str, *, by_shape: bool = True) -> str:
     """Give `by_shape=False` for a name, such as a user's id, which may look just like a key."""
+    if not (found := _found(text, by_shape)):
+        return text
     parts, done = [], 0
-    for start, end in sorted(_found(text, by_shape)):
+    for start, end in sorted(found):
         if start >= done:
             parts += [text[done:start], _mask_of(text, start, end)]
         done = max(done, end)
-    return "".join([*parts, text[done:]]) if parts else text
+    return "".join([*parts, text[done:]])
 
 
-def _found(text: str, by_shape: bool) -> Iterator[tuple[int, int]]:
+def _found(text: str, by_shape: bool) -> list[tuple[int, int]]:
     """Patterns run only where a sign is: to scan a long prompt with each would stall the agent."""
+    found = keys_in(text, by_shape)
     lower = text.replace("\u0130", "i").lower()  # the one letter that is longer in lower case
-    for sign, patterns in _RULES:
-        at = lower.find(sign) if sign in lower else -1
-        while at >= 0:
-            end = at + 1
-            for pattern in patterns:
+    for sign in _PATTERNS if ":" in text or "=" in text or not text.isascii() else _SIGNS_IN_PROSE:
+        if sign in lower:
+            pattern, at = _pattern_of(sign).match, lower.find(sign)
+            while at >= 0:
+                end = at + 1
                 if match := pattern(text, at):
-                    start, end = match.span("quoted" if match["value"] is None else "value")
-                    if end > start and not _NO_SECRET.match(
-                        text, start, end + text.startswith(("(", "["), end)
-                    ):
-                        yield start, end
-                    break
-            at = lower.find(sign, end)
-    yield from keys_in(text, by_shape)
+                    start, end = match.span(match.lastindex or 0)
+                    if not _NO_SECRET.match(text, start, end + text.startswith(("(", "["), end)):
+                        found.append((start, end))
+                at = lower.find(sign, end)
+    return found
+
+
+@functools.cache
+def _pattern_of(sign: str) -> re.Pattern[str]:
+    """All of its patterns as one. Their groups are numbered, since no two may share a name."""
+    numbered = (re.sub(r"\(\?P[<=]\w+", rf"\g<0>{n}", one) for n, one in enumerate(_PATTERNS[sign]))
+    return re.compile("|".join(numbered), re.IGNORECASE)
 
 
 def _mask_of(text: str, start: int, end: int) -> str:

@@ -27,10 +27,9 @@ _MEDIA = {
 
 def summarised(text: str) -> str:
     """With a summary for each long piece of base64, and for each embedding in JSON."""
-    if len(text) < 500:
-        return text
-    text = _without_base64(text)
-    return _STRING_OR_VECTOR.sub(_of_vector, text) if _VECTOR.search(text) else text
+    if len(text) >= _LEAST_BASE64:
+        text = _without_base64(text)
+    return _STRING_OR_VECTOR.sub(_of_vector, text) if "[" in text and _VECTOR.search(text) else text
 
 
 def of_bytes(data: bytes | bytearray) -> str:
