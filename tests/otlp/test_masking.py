@@ -7,12 +7,14 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as OverGrpc
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as OverHttp
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import mechtrace_attribution as ma
+from mechtrace_attribution._ingest.masking import mask_batch
 from tests.helpers import cli, rows, write_lines
 from tests.otlp.servers import serving
 from tests.tracing.test_secrets import HEX, KEY, PASSWORD, drawn
@@ -83,3 +85,32 @@ def test_a_changed_secret_is_still_a_new_version(tmp_path):
     ma.import_logs(tmp_path / "spans", tmp_path / "s")
     assert rows(tmp_path / "s", "select content from versions") == [("The key is [secret]",)] * 2
     assert ma.open(tmp_path / "s", skew=0).audit().findings["kind"].to_list() == ["stale_read"]
+
+
+@pytest.mark.parametrize("place", ["name", "status", "event", "link", "resource", "scope", "array", "map"])
+def test_a_single_secret_is_found_wherever_it_is(place):
+    def text(here):
+        return f"sk-{KEY}" if here == place else "plain"
+
+    def pairs(here):
+        return [{"key": "k", "value": {"string_value": text(here)}}]
+
+    array = {"array_value": {"values": [{"int_value": 1}, {"string_value": text("array")}]}}
+    spans = [
+        Span(
+            name=text("name"),
+            status={"message": text("status")},
+            events=[{"attributes": pairs("event")}],
+            links=[{"attributes": pairs("link")}],
+            attributes=[
+                {"key": "a", "value": array},
+                {"key": "m", "value": {"kvlist_value": {"values": pairs("map")}}},
+            ],
+        ),
+        Span(name="later", status={"message": "plain"}, attributes=pairs(None)),
+    ]
+    library = {"scope": {"attributes": pairs("scope")}, "spans": spans}
+    batch = TracesData(
+        resource_spans=[{"resource": {"attributes": pairs("resource")}, "scope_spans": [library]}]
+    )
+    assert (mask_batch(batch), KEY in str(batch), mask_batch(batch)) == (True, False, False)

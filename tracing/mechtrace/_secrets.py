@@ -19,8 +19,8 @@ _VALUE = rf"(?:{_QUOTED}|(?P<value>{_CHARACTER}{{6,}}+))"
 _NO_WORD = r"(?=[a-z-]{0,40}(?:[\d@#%_+=^~]|[!?$*][a-z\d]|-[a-z]+-[a-z]+-)|(?-i:[A-Z]?[a-z]+[A-Z]))"
 _WITH_A_DIGIT = r"(?=[\w+/=.~-]{0,40}\d)"
 
-# For each sign, the patterns that are tried wherever a text has it, in any letter case. The last group of each
-# is the secret.
+# For each sign, the patterns that are tried wherever a text has it, in any letter case. The last group of
+# each is the secret.
 _PATTERNS = {
     "pass": [
         rf"pass(?:word|wd|phrase){_EQUALS}{_VALUE}",

@@ -12,6 +12,7 @@ from mechtrace import _conventions as names
 from mechtrace._capture import distinct
 from mechtrace._content import as_text, content_hash, count_words, well_formed
 from mechtrace._secrets import MASK, holds_secrets, mask_secrets
+from mechtrace_attribution._ingest.span_texts import texts_by_field
 
 _RECORDS = frozenset(fields.records for fields in names.FIELDS.values())
 # Lineage goes by these, so two that differ must still differ once masked.
@@ -24,13 +25,13 @@ _CREDENTIAL = re.compile(
 
 def mask_batch(batch: TracesData) -> bool:
     """Changes the batch in place, and says whether it did. Most have no secret, which one look shows."""
-    places = list(_texts_in(batch))
-    has_credentials = any(map(_is_credential, {name for name, *_ in places}))
-    if not has_credentials and not holds_secrets("\n".join({text for *_, text in places})):
+    texts = texts_by_field(batch)
+    has_credentials = any(map(_is_credential, texts.pop("key", ())))
+    if not has_credentials and not holds_secrets("\n".join(map("\n".join, texts.values()))):
         return False
     masked = functools.cache(_masked)  # a prompt or a resource is often repeated
     changed = False
-    for name, message, field, text in places:
+    for name, message, field, text in _texts_in(batch):
         if (kept := masked(name, text)) != text:
             setattr(message, field, kept)
             changed = True
