@@ -98,7 +98,7 @@ def _untangled(value: Any, seen: dict[int, object]) -> object:
     if id(value) in seen:
         return f"<{type(value).__qualname__}, as above>"
     if hasattr(type(value), "model_dump"):
-        parts = {name: part for name, part in vars(value).items() if name[:1] != "_"}
+        parts: object = {name: part for name, part in vars(value).items() if name[:1] != "_"}
     else:
         parts = value if isinstance(value, Mapping | list | tuple) else _stand_in(value)
     if not isinstance(parts, Mapping | list | tuple) or not parts:
