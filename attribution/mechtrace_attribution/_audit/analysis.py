@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from mechtrace._mapping import ToolMap
+from mechtrace_attribution._audit import read_only
 from mechtrace_attribution._audit.database import (
     ACROSS_STEPS,
     LINEAGE_STEPS,
@@ -60,12 +61,10 @@ class Analysis(Database):
 
     def user_query(self, sql: str) -> pl.DataFrame:
         try:
-            statements = self.db.extract_statements(sql)
-            reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
-            if len(statements) != 1 or statements[0].type not in reading:
-                raise MechtraceError("give one query that only reads, such as: select * from findings")
+            select = read_only.select_in(self.db, sql)
             self._prepare(audit=bool(_BEYOND_RUNS.search(sql)))
-            return pl.DataFrame(_with_intervals_as_text(self.db.sql(sql)).pl())
+            with read_only.reading(self.db, select):
+                return pl.DataFrame(_with_intervals_as_text(self.db.sql(sql)).pl())
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise MechtraceError(str(error)) from None
         except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
