@@ -45,7 +45,8 @@ def http_collector():
 
 
 @contextlib.contextmanager
-def grpc_collector():
+def grpc_collector(keys=None):
+    """`keys` are a private key and its certificate, for a collector that takes only TLS."""
     collector = Collector()
 
     class Servicer(service.TraceServiceServicer):
@@ -55,7 +56,11 @@ def grpc_collector():
 
     server = grpc.server(ThreadPoolExecutor(2))
     service.add_TraceServiceServicer_to_server(Servicer(), server)
-    collector.endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    if keys:
+        port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials([keys]))
+    else:
+        port = server.add_insecure_port("127.0.0.1:0")
+    collector.endpoint = f"http://127.0.0.1:{port}"
     server.start()
     yield collector
     server.stop(None).wait()

@@ -4,6 +4,7 @@ The stock batch processor drops most of a burst, and waits half a minute at exit
 that is down. This queue is deep, and `flush` waits only while the collector is taking spans.
 """
 
+import ipaddress
 import multiprocessing.util
 import os
 import threading
@@ -46,8 +47,8 @@ class Collector:
         protocol = protocol or _variable("PROTOCOL")
         address = (endpoint or _variable("ENDPOINT")).rstrip("/")
         grpc = protocol == "grpc" or (not protocol and address.endswith(":4317"))
-        if endpoint is not None and "://" not in endpoint:
-            endpoint = f"http://{endpoint}"
+        if endpoint is not None:
+            endpoint = with_scheme(endpoint, grpc)
         if endpoint is not None and not grpc and not urlsplit(endpoint).path.strip("/"):
             endpoint = f"{endpoint.rstrip('/')}/v1/traces"
         return Collector(endpoint, grpc)
@@ -56,10 +57,43 @@ class Collector:
         if self.grpc:
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 
-            return over_grpc.OTLPSpanExporter(endpoint=self.endpoint)
+            address, insecure = self.endpoint or _variable("ENDPOINT"), _insecure()
+            scheme = urlsplit(address).scheme
+            if plaintext := scheme != "https" and (scheme == "http" if insecure is None else insecure):
+                warn_of_plaintext(address)
+            return over_grpc.OTLPSpanExporter(endpoint=self.endpoint, insecure=plaintext)
         from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 
         return over_http.OTLPSpanExporter(endpoint=self.endpoint)
+
+
+def with_scheme(address: str, grpc: bool) -> str:
+    """A bare host:port is plaintext, unless it is for gRPC and the INSECURE variable forbids that."""
+    if "://" in address:
+        return address
+    return f"https://{address}" if grpc and _insecure() is False else f"http://{address}"
+
+
+def warn_of_plaintext(url: str) -> None:
+    """Warns that gRPC without TLS leaves this machine, unless the INSECURE variable allows it."""
+    if not _insecure() and not _is_loopback(host := urlsplit(url).hostname or ""):
+        warn_once(
+            f"spans go to {host} without TLS. Give an https:// endpoint, or set "
+            "OTEL_EXPORTER_OTLP_INSECURE=true if that is intended",
+            harmless=False,
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _insecure() -> bool | None:
+    """None if it is unset. As OpenTelemetry specifies, any word but "true" is false."""
+    return word.lower() == "true" if (word := _variable("INSECURE")) else None
 
 
 def _variable(name: str) -> str:

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.util.re import parse_env_headers
 
-from mechtrace._export import Collector, _variable
+from mechtrace._export import Collector, _variable, warn_of_plaintext, with_scheme
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._otlp.batches import message_of
 from mechtrace_attribution._otlp.restore import Restored
@@ -46,6 +46,8 @@ class CollectorTarget:
             raise MechtraceError("the endpoint must be a URL such as http://localhost:4318") from None
         self.name = address._replace(netloc=address.netloc.rpartition("@")[2], query="").geturl()
         self._headers = _checked({**parse_env_headers(_variable("HEADERS"), liberal=True), **headers})
+        if self._grpc and address.scheme == "http":
+            warn_of_plaintext(self._url)
         self._taken = self._rejected = 0
         self._why = ""
 
@@ -96,8 +98,7 @@ class CollectorTarget:
 
 
 def _configured_url(grpc: bool) -> str:
-    given = _variable("ENDPOINT")
-    url = given if "://" in given else f"http://{given}"
+    url = with_scheme(_variable("ENDPOINT"), grpc)
     is_whole = grpc or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     return url if is_whole else f"{url.rstrip('/')}/v1/traces"
 
