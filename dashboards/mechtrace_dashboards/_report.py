@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from dash import html
 
-from mechtrace_attribution import Audit, Experiment, Verdict
+from mechtrace_attribution import Audit, Culprit, Experiment, Verdict
 from mechtrace_attribution._views import evidence, overview
 from mechtrace_attribution._views.findings import UNRESOLVED
 from mechtrace_attribution._views.snapshot import Snapshot
@@ -24,6 +24,11 @@ _LISTED = 2000
 _SPANS_EACH = 20
 _RUNS_EACH = 5
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_ON_LEAKED_SESSIONS = """
+SELECT id FROM findings WHERE scope = $scope AND version_id IN (
+    SELECT version_id FROM findings WHERE scope = $scope AND kind = 'scope_leak' AND channel = 'session'
+)
+"""
 
 
 def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime | None) -> str:
@@ -31,6 +36,7 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
     about = [f"store {store.path.name}", f"made {when(datetime.now(UTC))} UTC"]
     about += [f"scope {scope}"] * (scope is not None) + ([f"since {when(since)} UTC"] if since else [])
     size = [plural(getattr(audit, f"{noun}s"), noun) for noun in ("run", "span", "write", "read")]
+    foreign = _foreign_sessions(store, scope)
     body = [
         html.H1("mechtrace report"),
         notice(" · ".join([*about, ", ".join(size)])),
@@ -38,8 +44,9 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
         summary.funnel(overview.funnel(store, scope, since)),
         summary.coverage(audit),
         *map(notice, filter(None, [audit.cost_summary(), *audit.limits()])),
-        *_findings(store, audit.findings),
-        *_verdicts(overview.verdicts(store, scope, since)),
+        notice("The inputs and outputs of other scopes' runs are left out.") if scope is not None else None,
+        *_findings(store, audit.findings, scope, foreign),
+        *_verdicts(overview.verdicts(store, scope, since), scope, foreign),
         *(_experiment(store.experiments()[-1:]) if scope is None and since is None else []),
     ]
     column = html.Div(unlinked(store, body), className="column report")
@@ -54,7 +61,16 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
     )
 
 
-def _findings(store: Snapshot, found: pl.DataFrame) -> list[View]:
+def _foreign_sessions(store: Snapshot, scope: str | None) -> list[str]:
+    """The findings on session history that leaked into this scope. It is what another scope's runs said."""
+    return [] if scope is None else store.query(_ON_LEAKED_SESSIONS, {"scope": scope})["id"].to_list()
+
+
+def _findings(store: Snapshot, found: pl.DataFrame, scope: str | None, foreign: list[str]) -> list[View]:
+    unquoted = pl.format("{}. The text of another scope's session is left out.", "title")
+    found = found.with_columns(
+        message=pl.when(pl.col("id").is_in(foreign)).then(unquoted).otherwise("message")
+    )
     found = found.sort(~pl.col("state").is_in(UNRESOLVED), maintain_order=True)
     listed = found.head(_LISTED).to_dicts()
     rows = [
@@ -78,12 +94,14 @@ def _findings(store: Snapshot, found: pl.DataFrame) -> list[View]:
         html.H2(plural(len(found), "finding")),
         notice(f"{cut} --scope and --since narrow the report.") if len(found) > _WITH_EVIDENCE else None,
         _table(["Severity", "State", "Kind", "Scope", "Finding", "Failed runs"], rows) if rows else None,
-        *(_finding(store, one) for one in listed[:_WITH_EVIDENCE]),
+        *(_finding(store, one, scope, foreign) for one in listed[:_WITH_EVIDENCE]),
     ]
 
 
-def _finding(store: Snapshot, one: dict[str, Any]) -> View:
+def _finding(store: Snapshot, one: dict[str, Any], scope: str | None, foreign: list[str]) -> View:
     shown = evidence.of(store, one["id"])
+    if scope is not None:
+        shown = (shown.without_items() if one["id"] in foreign else shown).within(scope)
     short = replace(shown, spans=shown.latest_spans(_SPANS_EACH), runs=shown.runs[:_RUNS_EACH])
     note = html.P(one["note"], className="note") if one["note"] else None
     proof = html.Details(
@@ -95,7 +113,12 @@ def _finding(store: Snapshot, one: dict[str, Any]) -> View:
     )
 
 
-def _verdicts(verdicts: list[Verdict]) -> list[View]:
+def _verdicts(verdicts: list[Verdict], scope: str | None, foreign: list[str]) -> list[View]:
+    def excerpt(culprit: Culprit) -> str | None:
+        named = scope is not None and culprit.scope not in ("", scope)
+        leaked = named or not set(foreign).isdisjoint(culprit.findings)
+        return None if culprit.channel == "session" and leaked else culprit.excerpt
+
     rows = [
         [
             f"{one.question} of run {one.blamed_run}" if one.blamed_run else one.question,
@@ -107,7 +130,7 @@ def _verdicts(verdicts: list[Verdict]) -> list[View]:
                         [
                             html.B(f"{culprit.channel} {culprit.key}"),
                             f" (effect {culprit.effect:+.2f}, {culprit.ci[0]:+.2f} to {culprit.ci[1]:+.2f}) ",
-                            culprit.excerpt,
+                            excerpt(culprit),
                         ]
                     )
                     for culprit in one.culprits

@@ -1,6 +1,6 @@
 """What shows each finding, gathered for all findings at once so that a page only looks it up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -56,10 +56,14 @@ items AS (
     FROM shown s JOIN _acts a USING (trace_id, span_id) WHERE finding_kind IN ('stale_use', 'invalid_call')
     UNION ALL SELECT finding_id, trace_id, span_id, input, 5 FROM shown JOIN runs USING (trace_id, span_id)
 ),
-best AS (SELECT finding_id, trace_id, span_id, arg_min_null(content, rank) AS text FROM items GROUP BY ALL)
-SELECT finding_id, role, at_fault, run_id, span_id, name, "time", age, total,
+best AS (
+    SELECT finding_id, trace_id, span_id, arg_min_null(content, rank) AS text, min(rank) < 4 AS is_item
+    FROM items GROUP BY ALL
+)
+SELECT finding_id, role, at_fault, run_id, span_id, name, "time", age, total, is_item, run_scope,
     {_CUT.format("text")} AS content
 FROM shown LEFT JOIN best USING (finding_id, trace_id, span_id)
+LEFT JOIN (SELECT run_id, scope AS run_scope FROM _runs) USING (run_id)
 ORDER BY finding_id, "time", at_fault
 """
 
@@ -85,7 +89,7 @@ acts AS (
     FROM touched t JOIN _acts a USING (run_id, span_id) JOIN old_words w USING (version)
     WHERE t.kind = 'stale_use'
 )
-SELECT t.id AS finding_id, t.run_id, t.span_id, t.failed, r.name, r.score, r.start_time,
+SELECT t.id AS finding_id, t.run_id, t.span_id, t.failed, r.name, r.scope, r.score, r.start_time,
     {_SHORT.format("r.input")} AS input, {_SHORT.format("r.output")} AS output,
     a.span_id AS act_span_id, a.tool, {_CUT.format("a.shown")} AS act, a.words
 FROM touched t JOIN runs r USING (run_id) LEFT JOIN acts a ON a.id = t.id AND a.run_id = t.run_id
@@ -135,6 +139,24 @@ class Evidence:
     def latest_spans(self, most: int) -> list[dict[str, Any]]:
         kept = sorted(range(len(self.spans)), key=lambda n: self.spans[n]["age"])[:most]
         return [self.spans[n] for n in sorted(kept)]
+
+    def within(self, scope: str) -> "Evidence":
+        """Without what other scopes' runs were asked, said, passed to tools or were blamed for reading."""
+        unsaid = dict.fromkeys(("input", "output", "act", "words")) | {"name": "A run of another scope"}
+        own = {run["run_id"] for run in self.runs if run["scope"] == scope}
+        return replace(
+            self,
+            spans=[
+                span if span["is_item"] or span["run_scope"] == scope else span | {"content": None}
+                for span in self.spans
+            ],
+            runs=[run if run["run_id"] in own else run | unsaid for run in self.runs],
+            culprits=[culprit for culprit in self.culprits if culprit["run_id"] in own],
+        )
+
+    def without_items(self) -> "Evidence":
+        spans = [span | {"content": None} if span["is_item"] else span for span in self.spans]
+        return replace(self, spans=spans, culprits=[])
 
     def change(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """The spans with the item's text, and with the text that took its place."""
