@@ -8,7 +8,7 @@ import polars as pl
 
 from mechtrace_attribution import _api
 from mechtrace_attribution._api import PathLike, Store
-from mechtrace_attribution._compare import conduct, mechanisms, paired
+from mechtrace_attribution._compare import conduct, mechanisms, paired, spellings
 from mechtrace_attribution._compare.columns import rows_of
 from mechtrace_attribution._compare.files import Files, read_files
 from mechtrace_attribution._compare.holdout import WITHHELD, compare_groups
@@ -65,14 +65,18 @@ def compare(
     notes: list[str] = []
     source = _api.open(store) if results is None else results
     if isinstance(source, Store):
-        runs = LabelledRuns(source, layout)
+        runs = LabelledRuns(source, layout, notes)
         holdout = holdout or runs.suggest_holdout(baseline)
         found = runs.in_holdout(notes) if holdout else runs.in_arms(notes)
     elif holdout:
         raise MechtraceError("--holdout reads stored runs, so it takes no files")
     else:
         found = _table_rows(source, layout, notes)
-    baseline = _holdout_baseline(baseline) if holdout else paired.arm_names(found, baseline)[0]
+    if holdout:
+        baseline = _holdout_baseline(baseline)
+    else:
+        found = spellings.unified(found, baseline, notes)
+        baseline = paired.arm_names(found, baseline)[0]
     disagreements = None
     if regrade is not None:
         found, disagreements = regraded(found, regrade, pass_at, notes)

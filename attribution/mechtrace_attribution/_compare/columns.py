@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from mechtrace_attribution._compare import scores
+from mechtrace_attribution._compare import scores, spellings
 from mechtrace_attribution._compare.rows import Layout, conform, listed, quoted
 from mechtrace_attribution._compare.table import Table, plain
 from mechtrace_attribution._errors import MechtraceError
@@ -39,8 +39,9 @@ def rows_of(table: Table, layout: Layout, notes: list[str]) -> pl.DataFrame:
         {role: _cells(table, role, name) for role, name in columns.items() if role != "score"}
     ).with_row_index("row")
     for name, wanted in layout.where.items():
-        kept = table.column(_named(table, name)).str.strip_chars().is_in(list(wanted))
-        rows = rows.filter(kept.gather(rows["row"]))
+        values = table.column(_named(table, name)).str.strip_chars().gather(rows["row"])
+        notes += spellings.near_misses(name, values, wanted)
+        rows = rows.filter(values.is_in(list(wanted)))
     parts = []
     for name, arm in zip(score_names, _distinguishing(score_names), strict=True):
         part = _scored(table, rows, table.column(name), layout)

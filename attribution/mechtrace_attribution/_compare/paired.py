@@ -1,7 +1,5 @@
 """Pairs each arm with the baseline by task, and counts what changed."""
 
-import unicodedata
-from collections import defaultdict
 from itertools import combinations
 from typing import Any
 
@@ -11,7 +9,6 @@ import polars as pl
 from mechtrace_attribution._compare import inference
 from mechtrace_attribution._compare.result import ARMS, COMPARISONS, Comparison
 from mechtrace_attribution._compare.rows import listed, passes, quoted
-from mechtrace_attribution._compare.table import plain
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._frames import frame
 from mechtrace_attribution._wording import plural
@@ -30,7 +27,7 @@ def compare_rows(
         tasks[name] = task_scores(by_arm[name,], pass_at)
     if tasks[baseline].is_empty():
         raise MechtraceError(f"the baseline {quoted(baseline)} has no scores: {_fate(by_arm[baseline,])}")
-    notes = [*notes, *_input_notes(rows, pass_at), *_spelling_notes(names)]
+    notes = [*notes, *_input_notes(rows, pass_at)]
     records = []
     for name in names[1:]:
         pairs = tasks[baseline].join(tasks[name], on="task", suffix="_arm").sort("task")
@@ -44,6 +41,7 @@ def compare_rows(
         else:
             record |= _changes(pairs) | _tests(pairs, seed)
             notes += _pair_notes(baseline, name, pairs, lost["task"])
+            notes += _unpaired_notes(baseline, name, tasks, lost["task"])
         records.append(record)
     if not any(record["pairs"] for record in records):
         raise MechtraceError(notes[-1])
@@ -214,15 +212,23 @@ def _input_notes(rows: pl.DataFrame, pass_at: float) -> list[str]:
     return notes
 
 
-def _spelling_notes(arms: list[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for arm in arms:
-        spellings[plain(unicodedata.normalize("NFKC", arm)).rstrip(".")].append(arm)
-    return [
-        f"{listed(alike)} count as different arms. If they are one, spell them alike."
-        for alike in spellings.values()
-        if len(alike) > 1
-    ]
+def _unpaired_notes(baseline: str, arm: str, tasks: dict[str, pl.DataFrame], lost: pl.Series) -> list[str]:
+    """Names the scored tasks that have no pair, but for the `lost` ones, which have a note of their own."""
+    notes = []
+    for own, other in ((baseline, arm), (arm, baseline)):
+        alone = (
+            tasks[own].join(tasks[other], on="task", how="anti").filter(~pl.col("task").is_in(lost.implode()))
+        )
+        # A regression takes a pass in the baseline and a failure in the arm.
+        suspect = pl.col("passed") == (own == baseline)
+        if len(alone):
+            names = listed(alone.sort(~suspect, "task")["task"], 5)
+            hidden = len(alone.filter(suspect))
+            notes.append(
+                f"Left out: {plural(len(alone), 'task')} with a score in {own} and none in {other}: {names}."
+                + f" Regressions may hide in {hidden:,} of them." * bool(hidden)
+            )
+    return notes
 
 
 def _pair_notes(baseline: str, arm: str, pairs: pl.DataFrame, lost: pl.Series) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution._api import Store
-from mechtrace_attribution._compare import scores
+from mechtrace_attribution._compare import scores, spellings
 from mechtrace_attribution._compare.holdout import GROUPS
 from mechtrace_attribution._compare.rows import Layout, conform, listed, quoted
 from mechtrace_attribution._compare.table import text
@@ -27,14 +27,16 @@ WHERE kind = 'memory_read' AND try((attributes ->> '$."mechtrace.intervention"')
 
 
 class LabelledRuns:
-    def __init__(self, store: Store, layout: Layout) -> None:
+    def __init__(self, store: Store, layout: Layout, notes: list[str]) -> None:
         if layout.rows or layout.output or len(layout.scores) > 1:
             raise MechtraceError("--rows, --output and a second --score are for files, not for stored runs")
         self._store, self._path, self._layout = store, store.path, layout
         runs = store.sql(_RUNS.format(", r.input AS prompt, r.output" if layout.with_outputs else ""))
         self._labels: Mapping[str, Any] = {labels: json.loads(labels) for labels in runs["labels"].unique()}
         for name, wanted in layout.where.items():
-            runs = runs.filter(self._label(name).is_in(list(wanted)))
+            values = runs.select(self._label(name)).to_series()
+            notes += spellings.near_misses(name, values, wanted)
+            runs = runs.filter(values.is_in(list(wanted)))
         self._runs = self._scored(runs.sort("run_id")).with_columns(
             task=self._label(layout.task or "task"),
             arm=self._label(layout.arm or "arm"),
@@ -59,12 +61,11 @@ class LabelledRuns:
             if latest := reruns.results(self._path, reruns.EXPERIMENTS)[-1:]:
                 advice += f". For the latest experiment, give --store {latest[0].parent}"
             raise MechtraceError(f"no run {self._among()} has the labels {listed([task, arm])}. {advice}")
-        if half := len(
-            self._runs.drop_nulls("score").filter(pl.col("task").is_null() ^ pl.col("arm").is_null())
-        ):
-            notes.append(
-                f"Left out: {plural(half, 'scored run')} with no {quoted(task)} or no {quoted(arm)}."
-            )
+        half = self._runs.filter(pl.col("task").is_null() ^ pl.col("arm").is_null())
+        scored = pl.col("score").is_not_null()
+        for what, which in (("scored run", scored), ("crashed run", ~scored & pl.col("error"))):
+            if count := len(half.filter(which)):
+                notes.append(f"Left out: {plural(count, what)} with no {quoted(task)} or no {quoted(arm)}.")
         return conform(rows)
 
     def in_holdout(self, notes: list[str]) -> pl.DataFrame:
