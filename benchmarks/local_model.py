@@ -144,6 +144,8 @@ def main() -> int:
     set_up()
     with serving() as url:
         direct = ",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), HOST]))
+        # This model can repeat itself without end, which takes minutes on a CPU.
+        os.environ.setdefault("MECHTRACE_MODEL_MAX_TOKENS", "256")
         return run(command, MECHTRACE_MODEL_URL=url, MECHTRACE_MODEL=MODEL, no_proxy=direct)
 
 
