@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock
 
+from mechtrace._modes import make_file
 from mechtrace_attribution._audit.report import Audit
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._store.locks import lock
 
 FILE = "triage.json"
 FORMAT = 1
@@ -66,7 +67,7 @@ def decide(store: Path, last_seen: Mapping[str, datetime], state: str | None, no
         raise MechtraceError(f"a note can have {MAX_NOTE:,} characters, and this has {len(note):,}")
     now = datetime.now(UTC).isoformat()
     try:
-        with FileLock(store / "triage.lock"):
+        with lock(store, "triage.lock"):
             entries = _load(store)
             for id_, seen in last_seen.items():
                 entry = entries.setdefault(id_, {"state": "open"})
@@ -88,7 +89,7 @@ def drop(
     if not _load(store):
         return 0
     ids = findings()
-    with contextlib.nullcontext() if dry_run else FileLock(store / "triage.lock"):
+    with contextlib.nullcontext() if dry_run else lock(store, "triage.lock"):
         entries = _load(store)
         kept = {
             id_: entry | ({"note": clean(entry["note"])} if entry.get("note") else {})
@@ -144,7 +145,7 @@ def _moment(entry: dict[str, Any], field: str) -> datetime | None:
 
 def _save(store: Path, entries: _Entries) -> None:
     draft = store / f"{FILE}.draft"
-    with draft.open("w") as file:
+    with make_file(store, draft).open("w") as file:
         file.write(json.dumps({"format": FORMAT, "findings": entries}, indent=1) + "\n")
         file.flush()
         os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from typing import Any
 
 from mechtrace import _conventions as names
 from mechtrace._inbox import create_store
+from mechtrace._modes import make_file, make_folder
 
 FOLDER = "catalogues"
 _LEAST_SIZE = 4096
@@ -32,10 +33,10 @@ def set_aside(store: Path, attributes: Mapping[str, Any]) -> dict[str, Any] | No
     path = store / FOLDER / f"{digest}.json"
     if not path.exists():
         create_store(store)  # refuses one of a newer format
-        path.parent.mkdir(exist_ok=True)
+        make_folder(store, path.parent)
         draft = path.with_suffix(f".{os.urandom(4).hex()}")
         try:
-            with draft.open("wb") as file:
+            with make_file(store, draft).open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

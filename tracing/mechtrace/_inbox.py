@@ -16,6 +16,8 @@ import time
 import zlib
 from pathlib import Path
 
+from mechtrace._modes import make_file, make_folder
+
 if sys.platform != "win32":
     import fcntl
 
@@ -26,6 +28,7 @@ SUFFIX = ".otlp"
 HEADER = struct.Struct("<II")
 MAX_FRAME = 256 * 2**20
 _ROTATE_AT = 64 * 2**20
+_NO_SPANS = b"\n\x00"  # a `TracesData` with one empty resource
 
 
 def store_path(store: str | os.PathLike[str] | None) -> Path:
@@ -33,20 +36,23 @@ def store_path(store: str | os.PathLike[str] | None) -> Path:
 
 
 def create_store(store: Path) -> None:
-    """Makes the folder a store if it is not one yet. Raises OSError for a format we must not touch."""
+    """Makes the folder a store if it is not one yet. Raises OSError for a format we must not touch.
+
+    A new folder is its owner's alone. One that exists keeps its mode, which is how a store is shared.
+    """
     marker = store / FORMAT_FILE
     if not marker.exists():
         with contextlib.suppress(FileExistsError):
-            store.mkdir(parents=True)
-            (store / ".gitignore").write_text("*\n")
+            store.mkdir(0o700, parents=True)
+            make_file(store, store / ".gitignore").write_text("*\n")
         draft = store / f"{FORMAT_FILE}.{os.urandom(4).hex()}"
         try:
-            draft.write_text(f"{FORMAT}\n")
+            make_file(store, draft).write_text(f"{FORMAT}\n")
             draft.replace(marker)
         finally:
             draft.unlink(missing_ok=True)
     check_format(store)
-    (store / INBOX).mkdir(exist_ok=True)
+    make_folder(store, store / INBOX)
 
 
 def check_format(store: Path) -> None:
@@ -72,8 +78,14 @@ def writer_is_gone(path: Path) -> bool:
 
 def seal(path: Path) -> None:
     """Makes the writer of a file that holds data leave it: what it appends from now on is also elsewhere."""
-    if sys.platform != "win32":  # where an open file cannot be deleted anyway
+    if sys.platform == "win32":  # where an open file cannot be deleted anyway
+        return
+    try:
         path.chmod(path.stat().st_mode & ~0o222)
+    except PermissionError:  # another user's, in a shared store: a writer also leaves a file that grew
+        if path.stat().st_mode & 0o222:
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "ab", buffering=0) as file:
+                file.write(_frame(_NO_SPANS))
 
 
 class InboxWriter:
@@ -88,7 +100,7 @@ class InboxWriter:
         """Writes one whole frame, or raises OSError and leaves the file as it was."""
         if len(payload) > MAX_FRAME:
             raise OSError(f"a batch of {len(payload):,} bytes is over the limit of {MAX_FRAME:,}")
-        frame = HEADER.pack(len(payload), zlib.crc32(payload)) + payload
+        frame = _frame(payload)
         with self._lock:
             while not self._written(frame):
                 self.close()
@@ -119,16 +131,17 @@ class InboxWriter:
             raise
         self._size += written
         try:
-            return _state_of(file) == self._state
+            status = os.fstat(file)
         except OSError:  # deleted on a network disk
             return False
+        return _state_of(status) == self._state and status.st_size <= self._size
 
     def _open(self) -> int:
         create_store(self.store)
         name = f"{time.time_ns()}-{os.getpid()}-{os.urandom(4).hex()}{SUFFIX}"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
-        self._file, self._size = os.open(self.store / INBOX / name, flags, 0o666), 0
-        self._state = _state_of(self._file)
+        flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._file, self._size = os.open(make_file(self.store, self.store / INBOX / name), flags), 0
+        self._state = _state_of(os.fstat(self._file))
         if sys.platform != "win32":
             fcntl.flock(self._file, fcntl.LOCK_EX)
         return self._file
@@ -140,6 +153,9 @@ class InboxWriter:
             self.close()
 
 
-def _state_of(file: int) -> tuple[int, int]:
-    status = os.fstat(file)
+def _frame(payload: bytes) -> bytes:
+    return HEADER.pack(len(payload), zlib.crc32(payload)) + payload
+
+
+def _state_of(status: os.stat_result) -> tuple[int, int]:
     return status.st_mode, status.st_nlink

@@ -24,6 +24,7 @@ import mechtrace as mt
 from mechtrace import _callables, _recorder, _setup, _toolbox
 from mechtrace._content import as_text, content_hash
 from mechtrace._interventions import Intervention
+from mechtrace._modes import make_file
 from mechtrace._plan import Rerun, Rule, WriteRefused
 from mechtrace._task import Task
 from mechtrace._tool_log import Calls, ToolLog, includes
@@ -197,7 +198,7 @@ def _exit_with_parent(parent: int) -> None:
 
 
 def _print_to(log: Path) -> bool:
-    with log.open("ab") as file:
+    with make_file(log.parent, log).open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     return True

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from mechtrace._modes import make_file
 from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store.locks import lock
 
 _FILE = "episodes.jsonl"
 
@@ -48,12 +50,12 @@ class Ledger:
         self._owner.release()
 
     def _take(self, folder: Path) -> bool:
-        self.folder, self._owner = folder, FileLock(folder / "running")
+        self.folder, self._owner = folder, lock(folder, "running")
         try:
             self._owner.acquire(timeout=0)
         except Timeout:
             return False
-        with (folder / _FILE).open("ab+") as file:
+        with make_file(folder, folder / _FILE).open("ab+") as file:
             file.seek(0)
             whole = file.read().rpartition(b"\n")  # a kill may have torn the last line
             file.truncate(len(whole[0] + whole[1]))

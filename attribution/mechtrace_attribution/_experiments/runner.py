@@ -13,6 +13,7 @@ from pathlib import Path
 
 from mechtrace._callables import mentions
 from mechtrace._content import content_hash
+from mechtrace._modes import make_folder
 from mechtrace._plan import Rerun
 from mechtrace._task import Task
 from mechtrace._worker import Episode, Outcome
@@ -56,6 +57,7 @@ def run_units(
             except (queue.Empty, _Stopped):
                 return
 
+    make_folder(ledger.folder, ledger.folder / "state")
     progress(len(ledger.entries), total)
     with futures.ThreadPoolExecutor(len(workers)) as pool:
         pending = {pool.submit(work, worker) for worker in workers}

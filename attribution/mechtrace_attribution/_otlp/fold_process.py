@@ -8,18 +8,17 @@ import sys
 import threading
 from pathlib import Path
 
-from filelock import FileLock
-
 from mechtrace._inbox import INBOX, writer_is_gone
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.locks import lock
 
 
 def _fold(store: Path) -> str:
     try:
         folded = up_to_date(store, quiet=True).folded
         # A file that a query folded to its end while it was open: then there was nothing to do above.
-        with FileLock(store / "lock"):
+        with lock(store):
             for name, offset in folded.items():
                 path = store / INBOX / name
                 if writer_is_gone(path) and path.stat().st_size == offset:

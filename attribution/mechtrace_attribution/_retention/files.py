@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from mechtrace._content import content_hash
 from mechtrace._inbox import INBOX, SUFFIX, seal
 from mechtrace._integrations._folder_seen import FOLDER as _FILES_SEEN
+from mechtrace._modes import make_folder
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import forgotten, reruns
 from mechtrace_attribution._store.damage import SET_ASIDE
@@ -55,7 +56,7 @@ def remove(store: Path, paths: list[Path]) -> None:
     trash = store / _REMOVING
     for path in paths:
         if path.is_dir() and not path.is_symlink():
-            trash.mkdir(exist_ok=True)
+            make_folder(store, trash)
             path.rename(trash / f"{path.parent.name}-{path.name}")
         else:
             path.unlink(missing_ok=True)

@@ -10,13 +10,13 @@ from typing import Any, Literal
 import duckdb
 import polars as pl
 import pyarrow as pa
-from filelock import FileLock
 
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._audit.groups.cache import DERIVED
 from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.fold import locked, up_to_date
+from mechtrace_attribution._store.locks import lock
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY, SCHEMA
@@ -39,7 +39,7 @@ def held(store: Path, *, dry_run: bool) -> Iterator[Manifest]:
 
 def drop_cache(store: Path) -> None:
     try:
-        with FileLock(store / f"{DERIVED}.lock"), contextlib.suppress(FileNotFoundError):
+        with lock(store, f"{DERIVED}.lock"), contextlib.suppress(FileNotFoundError):
             shutil.rmtree(store / DERIVED)
     except OSError as error:
         raise MechtraceError(f"cannot delete the audit's cache: {error}") from None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+from mechtrace._modes import make_folder
 from mechtrace_attribution._api import PathLike
 from mechtrace_attribution._audit import report
 from mechtrace_attribution._audit.analysis import Analysis
@@ -48,6 +49,9 @@ def audit_on_spark(
         with sources.opened(None if store is None else os.fspath(store)) as source:
             if not source.segments:
                 return triaged(report.audit(Analysis([], rules), scope, since), source.folder)
+            if not shared and sources.filesystem_of(source.address) is None:
+                with contextlib.suppress(OSError):  # reported below
+                    make_folder(source.folder, source.folder / DERIVED)
             with _work_folder(os.fspath(shared or f"{source.address}/{DERIVED}")) as root:
                 tables = _audited(source, root, rules, master)
                 with tables.db:

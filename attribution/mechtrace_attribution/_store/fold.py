@@ -13,15 +13,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from filelock import FileLock
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from mechtrace._inbox import FORMAT_FILE, INBOX, SUFFIX, check_format, create_store, writer_is_gone
+from mechtrace._modes import make_file, make_folder
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import damage, forgotten, ids, shadow, unfinished
 from mechtrace_attribution._store.damage import SET_ASIDE
 from mechtrace_attribution._store.frames import read_frames
+from mechtrace_attribution._store.locks import lock
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 from mechtrace_attribution._store.rows import table_of
 from mechtrace_attribution._store.segments import add_spans, merge_small, read_segment
@@ -61,7 +62,7 @@ def locked(store: Path) -> Iterator[Manifest]:
     """Holds the store's lock, with the inbox folded in. Changes count once the caller saves the manifest."""
     with _usable(store), contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(store / "lock"))
+            stack.enter_context(lock(store))
             manifest = _Fold(store).run(thorough=True)
         except OSError as error:
             if error.errno in _READ_ONLY:
@@ -82,7 +83,7 @@ def _current(store: Path, *, thorough: bool, quiet: bool) -> Manifest:
         broken = damage.damaged(store, manifest, thorough=thorough)
         if waiting or broken or any((store / SEGMENTS / name).exists() for name in manifest.lost):
             try:
-                with FileLock(store / "lock"):
+                with lock(store):
                     manifest = _Fold(store).run(thorough=thorough)
             except OSError as error:
                 if error.errno not in _READ_ONLY:
@@ -97,7 +98,7 @@ def _current(store: Path, *, thorough: bool, quiet: bool) -> Manifest:
 def _read_only(
     store: Path, manifest: Manifest, sizes: dict[str, int], waiting: int, broken: list[str]
 ) -> Manifest:
-    state = (manifest.generation, sizes, broken)
+    state = (list(manifest.segments), sizes, broken)
     try:
         return shadow.folded(store, state, lambda folder: _Fold(folder).run(thorough=bool(broken)))
     except OSError as error:
@@ -156,13 +157,14 @@ class _Fold:
             path.unlink()
         for name in self._manifest.lost:
             if (path := self._store / SEGMENTS / name).exists():
-                (self._store / SET_ASIDE).mkdir(exist_ok=True)
-                path.replace(self._store / SET_ASIDE / name)
+                path.replace(make_folder(self._store, self._store / SET_ASIDE) / name)
         return self._manifest
 
     def _read(self, path: Path) -> bool:
         """Takes in the file's new frames. True if its writer had finished with it before that."""
-        finished = _size(path) > 0 and writer_is_gone(path)
+        if not _size(path):  # its writer may not yet have locked it, or given it the store's mode
+            return False
+        finished = writer_is_gone(path)
         name, folded = path.name, self._manifest.folded
         for payload, offset in read_frames(path, folded.get(name, 0)):
             folded[name] = offset
@@ -219,9 +221,8 @@ class _Fold:
         manifest.folded = {name: offset for name, offset in manifest.folded.items() if name in present}
 
     def _set_aside(self, path: Path, why: str) -> None:
-        folder = self._store / SET_ASIDE
-        folder.mkdir(exist_ok=True)
-        shutil.copyfile(path, folder / path.name)
+        folder = make_folder(self._store, self._store / SET_ASIDE)
+        shutil.copyfile(path, make_file(self._store, folder / path.name))
         _log.warning("An inbox file %s. Its whole frames were read, and a copy is in %s.", why, folder)
 
 

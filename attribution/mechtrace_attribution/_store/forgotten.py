@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from mechtrace import _catalogues
 from mechtrace import _conventions as names
+from mechtrace._modes import make_file
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
@@ -69,7 +70,7 @@ def was_forgotten(manifest: Manifest, scope: str) -> bool:
 
 def add_marks(store: Path, marks: pl.DataFrame) -> None:
     draft = store / f"{FILE}.draft"
-    with draft.open("wb") as file:
+    with make_file(store, draft).open("wb") as file:
         pl.concat([_marks(store), marks.lazy()]).group_by("mark").max().collect().write_parquet(file)
         file.flush()
         os.fsync(file.fileno())

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from mechtrace._modes import make_file, make_folder
+
 IDS = "ids"
 Hashes = NDArray[np.uint64]
 
@@ -53,9 +55,9 @@ def path_of(store: Path, segment: str) -> Path:
 
 def save(store: Path, segment: str, hashes: Hashes) -> None:
     path = path_of(store, segment)
-    path.parent.mkdir(exist_ok=True)
+    make_folder(store, path.parent)
     path.unlink(missing_ok=True)  # it may be a link into a store that cannot be written to
-    path.write_bytes(np.append(hashes, _check(hashes)).astype("<u8").tobytes())
+    make_file(store, path).write_bytes(np.append(hashes, _check(hashes)).astype("<u8").tobytes())
 
 
 def load(store: Path, segment: str) -> Hashes | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mechtrace._modes import make_file
 from mechtrace_attribution._errors import MechtraceError
 
 MANIFEST = "manifest.json"
@@ -95,7 +96,7 @@ class Manifest:
 
     def save(self, store: Path) -> None:
         draft = store / f"{MANIFEST}.draft"
-        with draft.open("w") as file:
+        with make_file(store, draft).open("w") as file:
             file.write(json.dumps(self._saved(), indent=1) + "\n")
             file.flush()
             os.fsync(file.fileno())

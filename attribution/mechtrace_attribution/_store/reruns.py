@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from mechtrace._modes import make_file, make_folder
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import NotJson, loads
 from mechtrace_attribution._results import Experiment, Verdict
@@ -27,6 +28,11 @@ _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 def create(store: Path, kind: str, tag: str = "") -> Path:
     ensure_store(store)
     folder = store / kind / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}{tag}"
+    try:
+        make_folder(store, folder.parent)
+        make_folder(store, folder)
+    except OSError as error:
+        raise MechtraceError(f"cannot use the store: {error}") from None
     ensure_store(folder)
     return folder
 
@@ -34,7 +40,7 @@ def create(store: Path, kind: str, tag: str = "") -> Path:
 def save_result(folder: Path, result: dict[str, Any]) -> None:
     draft = folder / f"{RESULT}.draft"
     try:
-        draft.write_text(json.dumps({"format": FORMAT, **result}, indent=1) + "\n")
+        make_file(folder, draft).write_text(json.dumps({"format": FORMAT, **result}, indent=1) + "\n")
         draft.replace(folder / RESULT)
     except OSError as error:
         raise MechtraceError(f"cannot save the result: {error}") from None

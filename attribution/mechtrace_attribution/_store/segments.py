@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mechtrace._modes import make_file, make_folder
 from mechtrace_attribution._store import damage, ids
 from mechtrace_attribution._store.manifest import SEGMENTS, Manifest, sync_folder
 from mechtrace_attribution._store.schema import IDENTITY, RECORD, SCHEMA
@@ -88,9 +89,9 @@ def write_segment(store: Path, manifest: Manifest, table: pa.Table) -> None:
         return
     manifest.generation += 1
     path = store / SEGMENTS / f"{manifest.generation:08d}-{os.urandom(4).hex()}.parquet"
-    path.parent.mkdir(exist_ok=True)
+    make_folder(store, path.parent)
     try:
-        with path.open("wb") as file:
+        with make_file(store, path).open("wb") as file:
             pq.write_table(table, file, **_PARQUET)
             file.flush()
             os.fsync(file.fileno())

@@ -12,6 +12,7 @@ from mechtrace import _conventions as names
 from mechtrace import _plan, _recorder
 from mechtrace._content import content_hash
 from mechtrace._integrations._shared import current_run, joining_run, remember
+from mechtrace._modes import make_file, make_folder
 
 Identity = tuple[str, ...]
 FOLDER = "files_seen"
@@ -38,8 +39,7 @@ def scope_of(path: str) -> str | None:
             if not entry.exists() or not entry.stat().st_size:
                 with joining_run():
                     run = current_run()
-                entry.parent.mkdir(exist_ok=True)
-                with entry.open("a") as file:  # if processes race, the first line counts for all
+                with _made(entry).open("a") as file:  # if processes race, the first line counts for all
                     file.write(json.dumps(run.scope if run else names.DEFAULT_SCOPE) + "\n")
             return str(json.loads(entry.read_text().partition("\n")[0]))
     return names.DEFAULT_SCOPE
@@ -61,8 +61,13 @@ def note(identity: Identity, mark: str) -> None:
         remember(_without_store, identity, mark)
         return
     with contextlib.suppress(OSError):  # the recorder reports a store that cannot be written
-        entry.parent.mkdir(exist_ok=True)
-        entry.write_text(mark)
+        _made(entry).write_text(mark)
+
+
+def _made(entry: Path) -> Path:
+    store = entry.parent.parent
+    make_folder(store, entry.parent)
+    return make_file(store, entry)
 
 
 def _entry(identity: Identity) -> Path | None:

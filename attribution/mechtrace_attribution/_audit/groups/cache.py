@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
-from filelock import FileLock
 
 from mechtrace._mapping import ToolMap
+from mechtrace._modes import follow, make_folder
 from mechtrace_attribution._audit.database import FAILURES, Database, Rules, StepError
 from mechtrace_attribution._audit.groups import dealing, gather, job
 from mechtrace_attribution._audit.groups.changes import Changes
@@ -22,6 +22,7 @@ from mechtrace_attribution._audit.groups.index import Index
 from mechtrace_attribution._audit.groups.job import Extent, Job
 from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store.locks import lock
 from mechtrace_attribution._store.manifest import Manifest
 
 T = TypeVar("T")
@@ -54,13 +55,20 @@ def answer(store: Path, manifest: Manifest, rules: Rules, question: Callable[[Da
 def _folder(store: Path) -> Iterator[Path]:
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(store / f"{DERIVED}.lock"))
-            root = store / DERIVED
-            root.mkdir(exist_ok=True)
+            stack.enter_context(lock(store, f"{DERIVED}.lock"))
+            root = make_folder(store, store / DERIVED)
+            stack.callback(_follow_all, store, root)
         except OSError as error:
             _log.warning("This audit cannot be kept for the next: %s", error)
             root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mechtrace-")))
         yield root
+
+
+def _follow_all(store: Path, root: Path) -> None:
+    """DuckDB and Polars make their files by the umask."""
+    for parent, folders, files in os.walk(root):
+        for name in folders + files:
+            follow(store, Path(parent, name))
 
 
 class _Cache:
