@@ -91,6 +91,7 @@ class Store:
         self._lock = threading.Lock()
         self._inputs: tuple[list[Path], list[Path], ToolMap] | None = None
         self._analysis: Analysis
+        self._segments: list[Path] = []
         up_to_date(path)
         for result in reruns.results(path, reruns.BLAME):
             reruns.load_result(result)  # so that one which cannot be read is refused now
@@ -165,6 +166,7 @@ class Store:
         inputs = segments, reruns.results(self.path, reruns.BLAME), mapping_of(self.path)
         if inputs != self._inputs:
             self._inputs, self._analysis = inputs, Analysis(inputs[0], self._rules, *inputs[1:])
+            self._segments = segments
         return self._analysis
 
     def _ask(self, question: Callable[..., T], *arguments: Any) -> T:

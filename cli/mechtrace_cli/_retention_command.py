@@ -78,6 +78,15 @@ def forget(
             "Forget again after the end, to remove all text added meanwhile.",
             error=True,
         )
+    if done.nested:
+        runs = [f"{run_id} ({owner})" for run_id, owner in done.nested.items()]
+        say(
+            ("warning: ", "bold yellow"),
+            f"the prompts and answers of {plural(len(runs), 'run')} nested in its runs stay under other "
+            f"scopes, and may quote it: {_some(runs)}. Read each with `mechtrace show`; to remove one, "
+            "forget its scope too.",
+            error=True,
+        )
     return say("The agent's own memory and logs, exports and backups are not in the store: clear those too.")
 
 

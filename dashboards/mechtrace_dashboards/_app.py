@@ -4,6 +4,7 @@ A page is a module with `render(store, query)`. It may also have `register(app, 
 `prepare(store)` to fill a new snapshot's caches, and `FOLLOWS = True` to be drawn anew for each snapshot.
 """
 
+import functools
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -74,6 +75,8 @@ def create_app(store: Store) -> Dash:
         ]
     )
     app.server.add_url_rule("/_status", "status", live.status)
+    # Every route and callback passes through here, so none can answer with what was removed meanwhile.
+    app.server.dispatch_request = functools.partial(live.answer, app.server.dispatch_request)
 
     @app.callback(Output("tabs", "children"), Input("url", "pathname"))
     def show_tabs(path: str | None) -> View:

@@ -5,10 +5,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from mechtrace_attribution import MechtraceError, Store
 from mechtrace_attribution._views.snapshot import Snapshot
+
+T = TypeVar("T")
 
 _LOOK_SECONDS = 0.3
 _IDLE_SECONDS = 120  # with no page open for this long, a server only receives spans
@@ -28,6 +30,7 @@ class Live:
         self._unreadable: str | None = None
         self._failure: str | None = None
         self._asked = 0.0
+        self._request = threading.local()  # has the `snapshot` that this thread last got
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -35,13 +38,32 @@ class Live:
         return self.numbered()[1]
 
     def numbered(self) -> tuple[int, Snapshot]:
-        """The last snapshot that is ready, and its generation. Only the first is waited for."""
+        """The last ready snapshot, and its generation. With none, or a withdrawn one, this waits."""
         with self._changed:
-            self._wake()
-            self._changed.wait_for(lambda: self._ready or self._unreadable or self._failure)
-            if self._ready is None:
-                raise MechtraceError(self._unreadable or self._failure)
-            return self._generation, self._ready
+            while True:
+                self._wake()
+                if self._ready is not None and not self._ready.is_withdrawn():
+                    self._request.snapshot = self._ready
+                    return self._generation, self._ready
+                self._ready = None
+                if self._tried is not None and self._tried.is_withdrawn():
+                    self._failure = None
+                if problem := self._unreadable or self._failure:
+                    raise MechtraceError(problem)
+                self._changed.wait()
+
+    def answer(self, respond: Callable[[], T]) -> T:
+        """What `respond` gives. It is called again if the snapshot that it used was withdrawn meanwhile."""
+        while True:
+            self._request.snapshot = None
+            try:
+                response = respond()
+            except Exception:
+                if not self._was_overtaken():
+                    raise
+            else:
+                if not self._was_overtaken():
+                    return response
 
     def status(self) -> dict[str, Any]:
         with self._changed:
@@ -58,6 +80,10 @@ class Live:
             if self._tried is not None:
                 self._tried.interrupt()
             self._thread.join(0.02)
+
+    def _was_overtaken(self) -> bool:
+        used, self._request.snapshot = self._request.snapshot, None
+        return used is not None and used.is_withdrawn()
 
     def _wake(self) -> None:
         self._asked = time.monotonic()
@@ -84,7 +110,8 @@ class Live:
         with self._changed:
             self._unreadable = problem
             self._changed.notify_all()
-            if snapshot is None or (self._tried is not None and snapshot.same_as(self._tried)):
+            tried = self._tried
+            if snapshot is None or (tried and snapshot.same_as(tried) and not tried.is_withdrawn()):
                 return None
             self._tried, self._behind_since, self._failure = snapshot, time.monotonic(), None
             return snapshot
@@ -98,13 +125,16 @@ class Live:
         for prepare in () if failure else self._preparations:
             if self._stopping.is_set():
                 return
+            if snapshot.is_withdrawn():
+                break
             try:
                 prepare(snapshot)
             except Exception as error:  # that page meets it again and shows it; the others still work
-                if not self._stopping.is_set():
+                if not (self._stopping.is_set() or snapshot.is_withdrawn()):
                     _log.warning("%s could not be prepared: %s", prepare.__module__, error)
         with self._changed:
-            self._failure, self._behind_since = failure, None
-            if failure is None:
-                self._ready, self._generation = snapshot, self._generation + 1
+            if not snapshot.is_withdrawn():
+                self._failure, self._behind_since = failure, None
+                if failure is None:
+                    self._ready, self._generation = snapshot, self._generation + 1
             self._changed.notify_all()

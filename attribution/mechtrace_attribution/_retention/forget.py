@@ -8,7 +8,7 @@ import difflib
 import logging
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -66,6 +66,8 @@ class Forgotten:
     notes: int  # triage entries
     deleted: list[str]  # experiments, blames and set-aside files, by their path in the store
     dry_run: bool
+    # Runs of other scopes that began inside its runs, and keep their prompts: each one's scope, by its id.
+    nested: dict[str, str] = field(default_factory=dict)
 
 
 def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool = False) -> Forgotten:
@@ -130,6 +132,7 @@ class _Forgetting:
             found = True
         deleted = [path.relative_to(store).as_posix() for path in (*folders, *aside)]
         notes = _triage.drop(store, self._findings, self._clean_note, dry_run=self._dry_run)
+        nested = dict(survey.ask("nested").iter_rows())
         self._rewrite()
         if found and not self._dry_run:
             files.remove(store, [*folders, *seen])
@@ -144,6 +147,7 @@ class _Forgetting:
             notes=notes,
             deleted=deleted,
             dry_run=self._dry_run,
+            nested=nested,
         )
 
     def _hint(self) -> str:

@@ -336,3 +336,34 @@ def test_a_text_that_they_copied_from_a_shared_scope_stays_with_its_other_reader
     story.search({"kb1": policy}, user="bob", scope="kb")
     assert ma.forget(story.store, scope="alice").edited == 0
     assert rows(story.store, "select content from reads") == [(policy,)]
+
+
+def test_runs_nested_under_other_scopes_are_named(story):
+    with mt.run(scope="team"):
+        with mt.run(scope="alice", input=SECRET), mt.step("delegate"):
+            with mt.run(scope="researcher", input=SECRET) as child, mt.run(scope="writer") as grandchild:
+                pass
+            with mt.run(input="a step of her own run"):
+                pass
+        with mt.run(scope="bob", input="beside hers, in the same trace"):
+            pass
+    nested = {child.id: "researcher", grandchild.id: "writer"}
+    assert cli_json("forget", "--scope", "alice", "--dry-run", "--store", story.store)["nested"] == nested
+    said = " ".join(cli("forget", "--scope", "alice", "--store", story.store).stderr.split())
+    assert "2 runs nested in its runs stay under other scopes" in said
+    assert f"{child.id} (researcher), {grandchild.id} (writer)" in said
+    assert "nested" not in cli("forget", "--scope", "bob", "--store", story.store).output
+    ma.forget(story.store, scope="researcher")
+    assert files_with(story.store, "canary") == {}
+
+
+def test_a_nested_run_is_named_before_the_runs_have_ended(story):
+    def nested():
+        return ma.forget(story.store, scope="alice", dry_run=True).nested
+
+    with mt.run(scope="alice"):
+        mt.step("plan")(len)(SECRET)
+        with mt.run(scope="researcher") as child:
+            mt.step("search")(len)(SECRET)
+            assert nested() == {child.id: "researcher"}
+        assert nested() == {child.id: "researcher"}
