@@ -95,7 +95,7 @@ except ma.MechtraceError as error:
     with read_only(store):
         done = script(WITHOUT_PRIVILEGE + program, store, env={"TMPDIR": str(tmp_path / "temp")})
     counts, refusal = done.stdout.splitlines()
-    assert (counts, done.stderr) == ("362 44 1", "")
+    assert (counts, done.stderr) == ("362 44 2", "")  # the folded inbox, and room to spill
     assert "Permission denied" in refusal
     assert files_of(store) == before
     assert list((tmp_path / "temp").iterdir()) == []

@@ -1,8 +1,9 @@
 """A DuckDB database in memory, and the SQL files to run in it."""
 
 import functools
-import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -79,9 +80,10 @@ class Database:
         """`gaps` are the times in which spans were lost. `store` is where catalogues are looked up."""
         self._store = store
         self._done: set[str] = set()
-        spill = Path(tempfile.gettempdir(), f"mechtrace-{os.urandom(8).hex()}")  # made only if needed
+        spill = tempfile.mkdtemp(prefix="mechtrace-")  # DuckDB would make one that anyone can read
+        weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
         self.db = db = duckdb.connect(
-            config={"autoinstall_known_extensions": False, "temp_directory": str(spill), **config}
+            config={"autoinstall_known_extensions": False, "temp_directory": spill, **config}
         )
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         # The planner underestimates filtered tables, and would make ASOF joins on them quadratic loops.

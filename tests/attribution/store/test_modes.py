@@ -147,3 +147,9 @@ def test_a_writer_leaves_a_file_that_another_user_sealed(store, monkeypatch):
         ("between the fold and the deletion",),
     ]
     assert not (store / "set-aside").exists()
+
+
+def test_what_an_audit_spills_is_private(story):
+    story.write("pet", "A canary")
+    opened = ma.open(story.store)
+    assert modes(Path(opened.sql("select current_setting('temp_directory')").item()))[0] == {0o700}
