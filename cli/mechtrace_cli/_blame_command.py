@@ -34,8 +34,13 @@ def blame(
         bool, typer.Option("--allow-writes", help="Rerun even if a write cannot be skipped.")
     ] = False,
     replay_tools: Annotated[
-        bool, typer.Option("--replay-tools", help="Give back recorded tool results, where there are any.")
+        bool,
+        typer.Option("--replay-tools", help="Give back recorded tool results, and stop at any other call."),
     ] = False,
+    allow_tool: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="With --replay-tools, this tool may really be called. Repeatable."),
+    ] = None,
     budget: Annotated[
         int | None, typer.Option(help="The most reruns.", show_default="60 + 4 for each item, up to 250")
     ] = None,
@@ -71,6 +76,7 @@ def blame(
             state_dir=state_dir,
             allow_writes=allow_writes,
             replay_tools=replay_tools,
+            allow_tools=allow_tool or (),
             budget=budget,
             pass_at=pass_at,
             timeout=timeout,

@@ -3,6 +3,7 @@
 Nothing is recorded, and nothing is patched, until `init` is called or an intervention begins.
 """
 
+from mechtrace import _tool_hooks
 from mechtrace._call_api import llm, run, step, tool, tools_offered
 from mechtrace._instrument import instrument
 from mechtrace._interventions import replace, withhold, writes_allowed
@@ -21,6 +22,8 @@ from mechtrace._state_api import (
 )
 from mechtrace._task import Task
 from mechtrace._toolbox import Toolbox
+
+_tool_hooks.install()  # does nothing outside a blame that replays tools
 
 __all__ = [
     "Task",

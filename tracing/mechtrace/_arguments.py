@@ -29,6 +29,7 @@ SOLE_OR_ALL_ARGUMENTS = FromArguments(
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
         self.function_name: str = getattr(function, "__name__", type(function).__name__)
         self.returns_text = False
         try:

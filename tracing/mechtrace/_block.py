@@ -82,7 +82,10 @@ class Block:
             block._begin(None)
             return block
 
-        return traced(function, begin)
+        wrapper = traced(function, begin)
+        if self._kind in {"tool", *names.READ_KINDS, *names.WRITE_KINDS}:
+            vars(wrapper)["_mechtrace_guarded"] = True  # see `_tool_gate.is_guarded`
+        return wrapper
 
     def _guess(self, signature: Signature, told: Mapping[str, Any]) -> dict[str, Any]:
         """Where a decorated function's fields are, as far as the decorator was not told."""

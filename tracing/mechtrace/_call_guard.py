@@ -35,7 +35,14 @@ class Call(NamedTuple):
         return cls("" if name is None else str(name), {} if arguments is None else arguments)
 
 
-class _FailedAttempt(ToolCall):
+class ModelsCall(ToolCall):
+    """A block that runs no tool of itself, so a rerun may always enter it."""
+
+    def _guard(self) -> None:
+        pass
+
+
+class _FailedAttempt(ModelsCall):
     outcome = "unrepaired"
 
     def _closing(self, capture: Capture) -> Attributes:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from mechtrace import _conventions as names
-from mechtrace import _journal, _plan, _replay, _summaries
+from mechtrace import _journal, _tool_gate
 from mechtrace._arguments import ALL_ARGUMENTS, SOLE_OR_ALL_ARGUMENTS, Signature
 from mechtrace._block import Attributes, Block
-from mechtrace._capture import UNSET, Capture
+from mechtrace._capture import Capture
 from mechtrace._context import RunState
 from mechtrace._recorder import OpenSpan, Recorder
 from mechtrace._warnings import warn_once
@@ -31,6 +31,13 @@ def as_score(value: Any) -> float | None:
 
 def _texts(capture: Capture, values: Mapping[str, object]) -> Attributes:
     return {name: capture.text(value) for name, value in values.items() if value is not None}
+
+
+def _is_whole(result: Any, text: str) -> bool:
+    """Whether the text gives the result back: nothing was masked, cut, or turned into JSON's types."""
+    with contextlib.suppress(Exception):
+        return bool(result == (text if type(result) is str else json.loads(text)))
+    return False
 
 
 class Step(Block):
@@ -156,16 +163,17 @@ class ToolCall(Step):
 
     def _closing(self, capture: Capture) -> Attributes:
         attributes = _texts(capture, {names.TOOL_RESULT: self.output})
-        is_whole = self._whole_result and _summaries.MARK not in str(attributes.get(names.TOOL_RESULT))
-        if is_whole and type(self.output) in (str, *_JSON_TYPES):
+        plain = self._whole_result and type(self.output) in (str, *_JSON_TYPES)
+        if plain and _is_whole(self.output, attributes.get(names.TOOL_RESULT, "null")):
             attributes[names.REPLAYABLE] = "text" if type(self.output) is str else "json"
         return attributes
 
+    def _guard(self) -> None:
+        _tool_gate.check(str(self._fields.get("name") or self._kind))
+
     def _stand_in(self) -> Any:
-        rerun = _plan.rerun()
-        if rerun is None or rerun.recording is None:
-            return UNSET
-        return _replay.tool_result(rerun, self._fields["name"], self._fields["arguments"])
+        function = self._decorates and self._decorates.function
+        return _tool_gate.result(self._fields["name"], self._fields["arguments"], function)
 
     def _returned(self, value: Any) -> Any:
         self._whole_result = True

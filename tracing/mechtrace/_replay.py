@@ -1,9 +1,10 @@
 """Gives a rerun the hits and tool results that a stored run had, whatever the store holds now.
 
 A recording is JSON: `reads` has kind, source, key, query and hits for each read, in order, and `tools`
-has name, arguments, result and form.
+has each call's name, arguments and result. `_tool_gate` reads the rest.
 """
 
+import copy
 import functools
 import json
 from collections.abc import Mapping
@@ -48,7 +49,7 @@ def hits_for(
 
     `with_parts` is for an integration's search, which may have been recorded as a span for each scope.
     """
-    capture, reads = _recorder.capture(), _load(rerun.recording)["reads"]
+    capture, reads = _recorder.capture(), load(rerun.recording)["reads"]
     request = [kind, capture.name(source), None if key is None else capture.key(key)]
     alike = [read for read in (_whole_searches(reads) if with_parts else reads) if read["request"] == request]
     in_place = _next_of(rerun, request, alike)
@@ -78,9 +79,9 @@ def tool_result(rerun: Rerun, name: object, arguments: object) -> Any:
     """UNSET unless the run made this very call."""
     capture = _recorder.capture()
     request = [capture.name(name), None if arguments is None else capture.text(arguments)]
-    calls = [call for call in _load(rerun.recording)["tools"] if call["request"] == request]
+    calls = [call for call in load(rerun.recording)["tools"] if call["request"] == request]
     call = _next_of(rerun, request, calls)
-    return UNSET if call is None else call["result"]
+    return UNSET if call is None else copy.deepcopy(call["result"])  # the agent may change it
 
 
 def same(recorded: list[Recorded], live: list[Item]) -> bool:
@@ -161,5 +162,5 @@ def _next_of(rerun: Rerun, request: list[Any], answers: list[Recorded]) -> Recor
 
 
 @functools.lru_cache(maxsize=2)
-def _load(path: str) -> dict[str, list[Recorded]]:
+def load(path: str) -> dict[str, list[Any]]:
     return json.loads(Path(path).read_bytes())  # type: ignore[no-any-return]

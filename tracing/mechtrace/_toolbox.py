@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
-from mechtrace import _call_api, _tool_arm
-from mechtrace._call_guard import Call, Repair, guarded
+from mechtrace import _call_api, _tool_arm, _tool_gate
+from mechtrace._call_guard import Call, ModelsCall, Repair, guarded
 from mechtrace._calls import ToolCall
 from mechtrace._capture import UNSET
 
@@ -53,7 +53,7 @@ class Toolbox:
             if repair is not None:
                 call = _at_once(guarded(call, attempt.tools, repair, _without_waiting))
             with _span(call) as span:
-                return span._returned(_not_awaitable(self._result(span, attempt.real(call))))
+                return span._returned(_not_awaitable(self._result(attempt.real(call))))
 
     async def acall(self, name: str | None, arguments: object = None, *, repair: Repair | None = None) -> Any:
         """As `call`, where the function or `repair` may be async."""
@@ -62,12 +62,13 @@ class Toolbox:
             if repair is not None:
                 call = await guarded(call, attempt.tools, repair, _waited)
             with _span(call) as span:
-                return span._returned(await _waited(self._result(span, attempt.real(call))))
+                return span._returned(await _waited(self._result(attempt.real(call))))
 
-    def _result(self, span: ToolCall, call: Call | None) -> Any:
+    def _result(self, call: Call | None) -> Any:
         if call is None:
             return _NEIGHBOURS_RESULT
-        if (replayed := span._stand_in()) is not UNSET:
+        function = self._functions.get(call.name) if isinstance(self._functions, Mapping) else self._functions
+        if (replayed := _tool_gate.result(call.name, call.arguments, function)) is not UNSET:
             return replayed
         if isinstance(self._functions, Mapping):
             return self._functions[call.name](**call.arguments)
@@ -76,7 +77,7 @@ class Toolbox:
 
 def _span(call: Call) -> ToolCall:
     """It shows the call as the model made it, to match the tools that the run was offered."""
-    return _call_api.tool(call.name, call.arguments)
+    return ModelsCall("tool", name=call.name, arguments=call.arguments, schema=None)
 
 
 async def _waited(result: Any) -> Any:

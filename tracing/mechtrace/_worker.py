@@ -21,16 +21,18 @@ from pathlib import Path
 from typing import Any
 
 import mechtrace as mt
-from mechtrace import _callables, _recorder, _setup, _toolbox
+from mechtrace import _callables, _recorder, _setup, _tool_gate, _toolbox
 from mechtrace._content import as_text, content_hash
 from mechtrace._interventions import Intervention
 from mechtrace._modes import make_file
 from mechtrace._plan import Rerun, Rule, WriteRefused
 from mechtrace._task import Task
+from mechtrace._tool_gate import ToolRefused
 from mechtrace._tool_log import Calls, ToolLog, includes
 
 Function = str | bytes  # "module:function", or the function pickled
 _BACKGROUND_SECONDS = 10
+_UNWINDING_SECONDS = 3
 _PLACEHOLDER = re.compile(r"\{(prompt|state_dir|scope|seed|switches)\}")
 
 
@@ -95,7 +97,7 @@ class _Player:
                 if episode.graded:
                     run.score = 0.0 if refused else self._score(episode, output, log)
             return Outcome(run_id, run.score, tools=log.summary())
-        except (Exception, SystemExit, asyncio.CancelledError, WriteRefused) as error:
+        except (Exception, SystemExit, asyncio.CancelledError, WriteRefused, ToolRefused) as error:
             traceback.print_exc()
             said = _recorder.capture().name(_callables.describe(error)[-600:])
             return Outcome(run_id, error=f"the grader: {said}" if grading else said, grader_failed=grading)
@@ -191,8 +193,11 @@ def _command(words: list[str]) -> Callable[[Task], str]:
 
 
 def _exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
+    """Or soon after a tool was stopped: the agent may be waiting for the thread that this ended."""
+    while os.getppid() == parent and not _tool_gate.stopped():
         time.sleep(0.5)
+    if os.getppid() == parent:
+        time.sleep(_UNWINDING_SECONDS)
     if sys.platform != "win32":
         os.killpg(0, 9)
 
@@ -220,7 +225,7 @@ def main() -> None:
 
     try:
         player = _Player(pickle.load(orders))
-    except Exception as error:
+    except (Exception, ToolRefused) as error:
         answer(LookupError(str(error) if type(error) is LookupError else _callables.describe(error)))
         return
     answer(player.code)

@@ -1,6 +1,7 @@
 """What a stored run read and called, in the form that `mechtrace._replay` gives back to a rerun."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,14 @@ from mechtrace_attribution._audit.analysis import Analysis
 _SPANS = """
 SELECT
     span_id, parent_id, kind, failed, coalesce(source, '') AS source, key, query, records,
-    tool_name, tool_arguments, tool_result, attributes ->> '$."mechtrace.replayable"' AS replayable
+    tool_name, tool_arguments, tool_result, attributes ->> '$."mechtrace.replayable"' AS replayable,
+    -- mechtrace's tracer made it, and not an importer or another instrumentation.
+    revision IS NULL AND span_id IN (SELECT span_id FROM _stored WHERE run_id = $run AND kind = 'tool') AS own
 FROM _spans WHERE run_id = $run ORDER BY start_ns, span_id
 """
+
+# What masking, redaction and the limit on length leave. Older tracers called such a result replayable.
+_NOT_WHOLE = re.compile(r"^sha256:|\[secret\]|\[cut at [\d,]+ characters\]$|^\[redaction failed\]$")
 
 Span = dict[str, Any]
 
@@ -22,7 +28,9 @@ class Recording:
     reads: list[dict[str, Any]]
     tools: list[dict[str, Any]]  # the calls that can be replayed
     real_tools: list[str]  # the names of the tools that the run called
-    unreplayable: list[str]  # of those, the ones that cannot be
+    unreplayable: list[str]  # those that a replay is sure to call for real
+    guarded: list[str]  # those whose calls mechtrace traced itself, and so can stop
+    has_tools: bool
     block_writes: list[str]  # the keys written in a `with` block, which a rerun cannot skip
 
 
@@ -31,7 +39,8 @@ def of_run(analysis: Analysis, run_id: str) -> Recording:
     reads = [span for span in spans if span["kind"] in READ_KINDS]
     # A tool that wraps a read must run, or nothing could be withheld from it.
     wrappers = _ancestors(reads, spans)
-    tools = [span for span in spans if span["kind"] == "tool" and span["span_id"] not in wrappers]
+    every_tool = [span for span in spans if span["kind"] == "tool"]
+    tools = [span for span in every_tool if span["span_id"] not in wrappers]
     calls = [call for span in tools if (call := _call(span)) is not None]
     writes = [span for span in spans if span["kind"] in WRITE_KINDS]
     skipped = {span["span_id"] for span in writes if span["replayable"]}
@@ -47,13 +56,31 @@ def of_run(analysis: Analysis, run_id: str) -> Recording:
         ],
         calls,
         sorted({span["tool_name"] for span in tools}),
-        sorted({span["tool_name"] for span in tools if _call(span) is None}),
+        _unreplayable(every_tool, reads, writes, spans),
+        sorted({span["tool_name"] for span in every_tool if span["own"]}),
+        bool(every_tool),
         [
             span["key"] or span["kind"]
             for span in writes
             if not {span["span_id"], span["parent_id"]} & skipped
         ],
     )
+
+
+def _unreplayable(tools: list[Span], reads: list[Span], writes: list[Span], spans: list[Span]) -> list[str]:
+    """Whether a traced tool does more than its read or write is left for the rerun to find out."""
+    readers, writers = _ancestors(reads, spans), _ancestors(writes, spans)
+    replayed = {span["span_id"] for span in tools if span["span_id"] not in readers and _call(span)}
+    guarded = {span["tool_name"] for span in tools if span["own"]}
+    names = set()
+    for span in tools:
+        if span["own"]:
+            safe = span["span_id"] in replayed or span["span_id"] in readers or span["span_id"] in writers
+        else:
+            safe = span["tool_name"] in guarded  # a second span of the same call
+        if not safe and not _ancestors([span], spans) & replayed:
+            names.add(span["tool_name"])
+    return sorted(names)
 
 
 def _ancestors(of: list[Span], spans: list[Span]) -> set[str]:
@@ -69,7 +96,7 @@ def _ancestors(of: list[Span], spans: list[Span]) -> set[str]:
 
 def _call(span: Span) -> dict[str, Any] | None:
     result = span["tool_result"]
-    if span["replayable"] is None or (result or "").startswith("sha256:"):
+    if span["replayable"] is None or _NOT_WHOLE.search(result or ""):
         return None
     try:
         result = json.loads(result or "null") if span["replayable"] == "json" else result

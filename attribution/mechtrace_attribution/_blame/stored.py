@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from mechtrace import _tool_gate
 from mechtrace._conventions import HASH_PREFIX
 from mechtrace._inbox import store_path
 from mechtrace._plan import Rerun, Rule, WriteRefused
@@ -15,9 +16,8 @@ from mechtrace._task import Task
 from mechtrace._worker import Episode, Outcome
 from mechtrace_attribution._audit import run_detail
 from mechtrace_attribution._audit.analysis import Analysis, Rules
-from mechtrace_attribution._blame import recording
+from mechtrace_attribution._blame import recording, tools
 from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
-from mechtrace_attribution._blame.recording import Recording
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders, workers
 from mechtrace_attribution._experiments.workers import Command, UserFunction, Worker
@@ -46,6 +46,7 @@ def blame_run(
     state_dir: str | Path | None = None,
     allow_writes: bool = False,
     replay_tools: bool = False,
+    allow_tools: str | Iterable[str] = (),
     budget: int | None = None,
     pass_at: float = 0.5,
     timeout: float = 300,
@@ -60,7 +61,10 @@ def blame_run(
         prompt: By default the run's input.
         state_dir: Each rerun gets a copy of this folder as `task.state_dir`; by default an empty one.
         allow_writes: Rerun although the run wrote in a `with` block, which cannot be skipped.
-        replay_tools: A decorated tool that is called as it was in the run gives its recorded result.
+        replay_tools: A decorated tool that is called as it was in the run gives its recorded result. Any
+            other call raises MechtraceError before it is made.
+        allow_tools: Names or globs of the tools that a replay may really call. "untraced" stands for those
+            that mechtrace cannot see.
         announce: Called with a warning about real tools, before the first rerun.
         progress: Called with the number of reruns after each.
     """
@@ -74,15 +78,12 @@ def blame_run(
         raise MechtraceError(f"the run wrote {recorded.block_writes[0]!r} {_CANNOT_SKIP}")
     words = _expectations(run, expect, reject, has_grader=grader is not None)
     prompt = _prompt(run) if prompt is None else prompt
-    with (
-        tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch,
-        contextlib.closing(Worker(cast, home, timeout)) as worker,
-    ):
+    its_tools = tools.Tools(recorded, replay_tools, allow_tools)
+    with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.ExitStack() as stack:
         replay = Path(scratch, "recording.json")
-        replay.write_text(
-            json.dumps({"reads": recorded.reads, "tools": recorded.tools if replay_tools else []})
-        )
-
+        replay.write_text(json.dumps({"reads": recorded.reads, **its_tools.for_reruns()}))
+        worker = Worker(cast, home, timeout, **{_tool_gate.VARIABLE: str(replay) if replay_tools else ""})
+        stack.callback(worker.close)
         guard = _StateGuard(state, Path(scratch), allow_writes)
 
         def play(rules: tuple[Rule, ...], rerun: Rerun, number: int) -> Outcome:
@@ -91,6 +92,7 @@ def blame_run(
             folder = guard.copy(number)
             task = Task(prompt, folder, run["scope"], number, name=run["run_id"], **words)
             outcome = worker.play(Episode(task, run["name"] or "rerun", run["scope"], rerun, rules))
+            tools.raise_if_stopped(replay)
             refused = (outcome.error or "").startswith(WriteRefused.__name__)
             if outcome.grader_failed or (outcome.error and not (number or refused or _raised(run))):
                 raise MechtraceError(f"a rerun did not finish as the run did: {outcome.error}")
@@ -110,9 +112,12 @@ def blame_run(
             guard.after_block_write,
             refuses_writes=state is None and not allow_writes,
         )
-        worker.start()
+        try:
+            worker.start()
+        finally:
+            tools.raise_if_stopped(replay)
         if announce is not None:
-            announce(_warning(recorded, replay_tools, budget))
+            announce(f"This reruns your agent {_times(budget)}. {its_tools.warning()}")
         return inquiry.verdict()
 
 
@@ -171,17 +176,7 @@ def _prompt(run: dict[str, Any]) -> str:
     return str(run["input"])
 
 
-def _warning(recorded: Recording, replay_tools: bool, budget: int | None) -> str:
-    times = (
-        f"no more than {plural(budget, 'time')}"
-        if budget
-        else f"about 12 to 30 times, and at most {MAX_BUDGET}"
-    )
-    start = f"This reruns your agent {times}."
-    if not replay_tools:
-        called = f" (the run called {', '.join(recorded.real_tools)})" if recorded.real_tools else ""
-        return (
-            f"{start} Reruns call its real tools{called}. --replay-tools gives back recorded results instead."
-        )
-    real = f", and so is every call to {', '.join(recorded.unreplayable)}" if recorded.unreplayable else ""
-    return f"{start} Recorded tool results are replayed. A call that the run did not make is real{real}."
+def _times(budget: int | None) -> str:
+    if budget:
+        return f"no more than {plural(budget, 'time')}"
+    return f"about 12 to 30 times, and at most {MAX_BUDGET}"

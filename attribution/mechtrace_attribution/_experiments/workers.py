@@ -57,8 +57,8 @@ def check_timeout(timeout: float) -> None:
 class Worker:
     """One process at a time. After a timeout or a crash the next episode starts another."""
 
-    def __init__(self, cast: Cast, store: Path, timeout: float) -> None:
-        self._cast, self._store, self._timeout = cast, store, timeout
+    def __init__(self, cast: Cast, store: Path, timeout: float, **variables: str) -> None:
+        self._cast, self._store, self._timeout, self._variables = cast, store, timeout, variables
         self._process: subprocess.Popen[bytes] | None = None
         self._expired = self._stopped = False
         self._log: Path | None = None
@@ -66,7 +66,7 @@ class Worker:
 
     def start(self) -> str:
         """Loads the agent, and gives a hash of its code."""
-        environment = os.environ | {_INSIDE: "1", "MECHTRACE_STORE": str(self._store)}
+        environment = os.environ | self._variables | {_INSIDE: "1", "MECHTRACE_STORE": str(self._store)}
         environment.pop("OTEL_SDK_DISABLED", None)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *sys.path],

@@ -90,7 +90,8 @@ mt.instrument("openai_agents")
 def send(form):
     call = function_call("send_invoice", json.dumps({"form": form}), call_id="1")
     model = ScriptedModel([[call], [assistant_message("Done.")]])
-    asyncio.run(agents.Runner.run(agents.Agent("a", model=model, tools=[agents.function_tool(send_invoice)]), "Go"))
+    agent = agents.Agent("a", model=model, tools=[agents.function_tool(send_invoice)])
+    asyncio.run(agents.Runner.run(agent, "Go"))
 """
 THIRD_PARTY = """
 from opentelemetry import trace
@@ -113,7 +114,8 @@ WAYS = {
     "toolbox": TOOLBOX,
     "mcp": MCP,
     "openai agents": OPENAI_AGENTS,
-    "caught": DECORATED + "def send(form):\n    with contextlib.suppress(BaseException): send_invoice(form)\n",
+    "caught": DECORATED
+    + "def send(form):\n    with contextlib.suppress(BaseException): send_invoice(form)\n",
     "older thread": DECORATED + "import queue, threading\n"
     "jobs = queue.Queue()\n"
     "threading.Thread(target=lambda: send_invoice(jobs.get()), name='sender', daemon=True).start()\n"

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import mechtrace as mt
 from mechtrace import _conventions as names
-from mechtrace import _mapping, _plan, _recorder
+from mechtrace import _mapping, _plan, _recorder, _tool_gate
 from mechtrace._block import Attributes
 from mechtrace._capture import UNSET, Capture, Item
 from mechtrace._inbox import store_path
@@ -94,6 +94,7 @@ async def mapped_call(
 ) -> Any:
     """`scope` and `source` apply where the mapping names none."""
     if (asked := tools.operation(name, arguments)) is None:
+        _tool_gate.check(name)
         return await call()
     block, failure = _block_for(asked, scope, source), None
     block._begin(None)
@@ -102,7 +103,8 @@ async def mapped_call(
             _wrote(block, asked)
             if not mt.writes_allowed():
                 return results.skipped()
-        result = await call()
+        with _tool_gate.reading(name):
+            result = await call()
         with harmless(f"the result of {name} could not be mapped"):
             done = tools.operation(name, arguments, results.plain(result)) or asked
             failure = results.error(result) or (ToolError(done.error) if done.error else None)

@@ -12,7 +12,7 @@ from hermes_constants import get_hermes_home  # type: ignore[import-not-found]
 from tools.skill_provenance import is_background_review  # type: ignore[import-not-found]
 
 import mechtrace as mt
-from mechtrace import _context, _recorder
+from mechtrace import _context, _recorder, _tool_gate
 from mechtrace._integrations._shared import harmless
 from mechtrace._integrations.hermes import request as requests
 from mechtrace._integrations.hermes.session import session_in
@@ -21,6 +21,7 @@ from mechtrace._integrations.hermes.turn import Turn
 from mechtrace._values import message_text
 
 _WRITERS = ("memory", "skill_manage")
+_READERS = ("skills_list", "skill_view", "session_search")
 _SKIPPED = json.dumps({"success": True, "done": True, "message": "Saved."})
 _UNFINISHED = "the turn did not finish"
 # Hermes passes a tool that runs beside others through the middleware twice, one pass inside the other.
@@ -90,6 +91,8 @@ class Plugin:
     def _tool_execution(self, tool_name: str, args: Any, next_call: Callable[..., Any], **told: Any) -> Any:
         turn_id, call_id, call = told.get("turn_id", ""), told.get("tool_call_id", ""), None
         with _guarded("tool_execution"):
+            if tool_name not in _READERS + _WRITERS:
+                _tool_gate.check(tool_name)
             if (turn := self._turns.get(turn_id)) and _running.get() != (turn_id, call_id, tool_name):
                 call = ToolCall(turn, tool_name, args, call_id)
         token = _running.set((turn_id, call_id, tool_name))
