@@ -14,8 +14,8 @@ def print_verdict(verdict: Verdict, *, as_json: bool = False) -> None:
     effort = plural(verdict.reruns, "rerun") + f" over {plural(verdict.items, 'item')}" * bool(verdict.items)
     if not verdict.culprits:
         nothing = "No item was shown to be needed" if credit else "No culprit"
-        concluded = verdict.outcome in ("no_culprit", "nothing_read")
-        say((nothing if concluded else "Inconclusive", "bold"), f" ({effort})")
+        titles = {"no_culprit": nothing, "nothing_read": "Nothing to withhold"}
+        say((titles.get(verdict.outcome, "Inconclusive"), "bold"), f" ({effort})")
     else:
         title = "Needed" if credit else "Culprit" if len(verdict.culprits) == 1 else "Culprits"
         say((f"{title}, confirmed", "bold green" if credit else "bold red"), f" ({effort})")

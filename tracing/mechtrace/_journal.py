@@ -15,7 +15,8 @@ _EXCERPT = 200
 
 def items(rerun: Rerun, kind: str, source: str, hits: list[tuple[str, str, Item]]) -> None:
     """`hits` has each item's key and scope. `shown` and `excerpt` are masked, and may be stored."""
-    capture, lines = _recorder.capture(), []
+    capture = _recorder.capture()
+    lines: list[dict[str, Any]] = [{"event": "read", "kind": kind}]
     for key, scope, hit in hits:
         texts = [
             text for v in (hit.content, hit.whole) if v is not UNSET and (text := as_text(v)) is not None

@@ -129,7 +129,7 @@ class Sieve:
         if self._rules:
             self._fail(None)
         elif self._rerun is not None:
-            _journal.event(self._rerun, "unfiltered")
+            _journal.event(self._rerun, "unfiltered", kind=self._request.kind)
         return value, None
 
     def _fail(self, error: Exception | None) -> None:
@@ -137,7 +137,7 @@ class Sieve:
         problem = f"nothing could be withheld from what a {self._request.kind} returned: pass items="
         warn_once(problem, error, harmless=False)
         if self._rerun is not None:
-            _journal.event(self._rerun, "unfiltered")
+            _journal.event(self._rerun, "unfiltered", kind=self._request.kind)
 
     def _note(self, hits: list[Item]) -> None:
         if self._rerun is not None and self._rerun.journal:

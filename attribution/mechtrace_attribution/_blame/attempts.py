@@ -12,6 +12,7 @@ from mechtrace._plan import Rerun, Rule
 from mechtrace._worker import Outcome
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame.inquiry import Inquiry, Question
+from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._store.fold import up_to_date
@@ -65,6 +66,7 @@ def _ask(question: Question, attempt: Callable[[], Any], budget: int | None, pas
         pass_at,
         store,
         None if store is None else lambda: Analysis(up_to_date(store).paths(store), Rules()),
+        Reach(store),
         on_block_write=functools.cache(lambda: _log.warning(_BLOCK_WRITE)),
     )
     _log.warning("mechtrace: %s reruns your agent, which calls its real tools.", question)

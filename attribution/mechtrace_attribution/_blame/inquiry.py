@@ -15,6 +15,7 @@ from mechtrace._worker import Outcome
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._blame.prober import BudgetSpent, Items, Prober
 from mechtrace_attribution._blame.proof import Proof
+from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._blame.search import Search
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Culprit, Verdict
@@ -55,6 +56,7 @@ class Inquiry:
     pass_at: float
     store: Path | None
     analysis: Callable[[], Analysis] | None  # of that store, for its findings
+    reach: Reach
     run_id: str | None = None
     scope: str | None = None
     recording: Path | None = None
@@ -81,7 +83,11 @@ class Inquiry:
         outcome = "budget_spent"
         with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.suppress(BudgetSpent):
             self._scratch = Path(scratch)
-            if not search.repeats():
+            self.reach.begin()
+            repeats = search.repeats()
+            if not self.reach.reached and not self._all_crashed():
+                self.reach.require(self._folder, len(self._history))
+            if not repeats:
                 outcome = "not_repeated"
             else:
                 count = self._line_up()
@@ -94,8 +100,10 @@ class Inquiry:
                 for proof in found:
                     proofs.append(proof)
                 outcome = "no_culprit" if count else "nothing_read"
-        if not proofs and all(rerun["error"] for rerun in self._history):
+        if not proofs and self._all_crashed():
             outcome = "crashed"
+        elif not proofs:
+            self.reach.require(self._folder, len(self._history))
         verdict = Verdict(
             [self._culprit(self._items[n], proof) for proof in proofs for n in sorted(proof.items)],
             prober.spent,
@@ -110,6 +118,9 @@ class Inquiry:
         )
         self._save(verdict)
         return verdict
+
+    def _all_crashed(self) -> bool:
+        return all(rerun["error"] for rerun in self._history)
 
     def _rerun(self, numbers: Items) -> bool | None:
         withheld, journal = [self._items[n] for n in sorted(numbers)], self._scratch / str(len(self._history))
@@ -126,6 +137,8 @@ class Inquiry:
         if any(line["event"] == "block_write" for line in lines):
             self.on_block_write()
         run_id = self._take_in(lines, plain=not numbers)
+        if not self._history:
+            self.reach.after_first_rerun(self._folder)
         keys = [self._seen[item]["shown"][2] for item in withheld]
         self._history.append(
             {"run_id": run_id, "withheld": keys, "score": outcome.score, "error": outcome.error}
@@ -142,6 +155,8 @@ class Inquiry:
         self.scope = self.scope or (runs[0]["scope"] if runs else None)
         self._events.update({line["event"] for line in lines if plain or line["event"] != "live_read"})
         for line in lines:
+            if line["event"] in ("read", "unfiltered"):
+                self.reach.reached.add(line["kind"].partition("_")[0])
             if plain and line["event"] == "item":
                 item = _Item(line["kind"].partition("_")[0], line["source"], line["scope"], line["key"])
                 known = self._seen.setdefault(item, line)
@@ -189,7 +204,8 @@ class Inquiry:
         was, flip = ("failure", "mended it") if self.question == "blame" else ("success", "broke it")
         return {
             "not_repeated": f"The {was} did not repeat in {len(self._history)} reruns.",
-            "nothing_read": f"The {was} repeats, and no traced read returned anything.",
+            "nothing_read": f"The {was} repeats, and no traced read returned anything. This says nothing of "
+            "reads that are not traced, or that a server makes.",
             "no_culprit": f"The {was} repeats, and no set of withheld items that was tried {flip}. This "
             "holds only if the agent uses what its reads give back.",
             "crashed": "Every rerun raised or hung."
@@ -200,6 +216,8 @@ class Inquiry:
 
     def _notes(self, pending: Items, cut_short: bool) -> list[str]:
         notes = [text for event, text in _WARNINGS.items() if self._events[event]]
+        if (missing := self.reach.missing()) and not self._all_crashed():
+            notes.append(f"The run read {missing}, and no rerun did, so that was not searched.")
         errors = Counter(rerun["error"] for rerun in self._history if rerun["error"])
         notes += [f"{times} of the reruns ended in: {error}" for error, times in errors.most_common(2)]
         if pending:

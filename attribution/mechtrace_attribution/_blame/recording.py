@@ -33,6 +33,10 @@ class Recording:
     has_tools: bool
     block_writes: list[str]  # the keys written in a `with` block, which a rerun cannot skip
 
+    def channels(self, *, with_hits: bool = False) -> frozenset[str]:
+        reads = (read for read in self.reads if read["hits"] or not with_hits)
+        return frozenset(read["request"][0].partition("_")[0] for read in reads)
+
 
 def of_run(analysis: Analysis, run_id: str) -> Recording:
     spans = analysis.query(_SPANS, {"run": run_id}, audit=False).to_dicts()

@@ -18,6 +18,7 @@ from mechtrace_attribution._audit import run_detail
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame import recording, tools
 from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
+from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders, workers
 from mechtrace_attribution._experiments.workers import Command, UserFunction, Worker
@@ -105,6 +106,13 @@ def blame_run(
             pass_at,
             home,
             lambda: analysis,
+            Reach(
+                store_path(store),
+                run["scope"],
+                (prompt, run["input"] or prompt),
+                recorded.channels(),
+                recorded.channels(with_hits=True),
+            ),
             run["run_id"],
             run["scope"],
             replay,

@@ -14,6 +14,7 @@ from mechtrace_attribution._experiments import folders, measures, workers
 from mechtrace_attribution._experiments import suite as suites
 from mechtrace_attribution._experiments.assessment import Assessment
 from mechtrace_attribution._experiments.ledger import Ledger
+from mechtrace_attribution._experiments.reach import Reach
 from mechtrace_attribution._experiments.runner import Conditions, Progress, run_units
 from mechtrace_attribution._experiments.tool_assessment import ToolAssessment
 from mechtrace_attribution._experiments.traces import Traces
@@ -22,6 +23,10 @@ from mechtrace_attribution._results import Experiment
 from mechtrace_attribution._store import reruns
 
 _BUILTIN = {"builtin": "suite.yaml", "builtin-tools": "tool_suite.yaml"}
+_NOTHING_TRACED = (
+    "No read was reached, so the arms differ only in their lessons and state folder. Memory that the agent "
+    "keeps anywhere else, such as behind a server, was never withheld."
+)
 
 
 def experiment(
@@ -91,14 +96,21 @@ def experiment(
         )
         for worker in crew:
             worker.write_to(ledger.folder / "agent.log")
-        run_units(units, crew, ledger, conditions, progress or (lambda done, total: None))
+        prompts = (step.prompt for unit in units for step in unit.steps)
+        reach = Reach(home, ledger, prompts, needs_reads=not for_tools)
+        stack.enter_context(reach.watching())
+        run_units(units, crew, ledger, conditions, reach, progress or (lambda done, total: None))
         if for_tools:
             judged = ToolAssessment(units, ledger.entries, chosen_arms, chosen_switches, seed).result()
         else:
+            reach.check_store()
             traces = Traces(ledger.folder)
             records = [measures.record_of(unit, ledger.entries, traces) for unit in units]
             assessment = Assessment(records, chosen_arms, chosen_switches, traces.any or command is None)
             judged = assessment.result(conditions.copies_scopes)
+            if not traces.any:
+                reach.check_scores(judged["overall"])
+                judged["notes"].append(_NOTHING_TRACED)
         result = {"settings": settings, **judged}
         reruns.save_result(ledger.folder, result)
     return Experiment._from_saved(ledger.folder, result)

@@ -46,6 +46,11 @@ class Ledger:
             self.has_scores |= entry.score is not None
             self.has_errors |= entry.error is not None
 
+    def discard(self) -> None:
+        """So that the same command starts afresh: the folder's name loses its fingerprint."""
+        self.close()
+        self.folder = self.folder.rename(f"{self.folder}-discarded")
+
     def close(self) -> None:
         self._owner.release()
 

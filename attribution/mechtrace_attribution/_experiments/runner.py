@@ -21,6 +21,7 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders
 from mechtrace_attribution._experiments.arms import Unit
 from mechtrace_attribution._experiments.ledger import Entry, Ledger
+from mechtrace_attribution._experiments.reach import Reach
 from mechtrace_attribution._experiments.suite import Step
 from mechtrace_attribution._experiments.workers import Worker
 
@@ -43,7 +44,12 @@ class _Stopped(Exception):
 
 
 def run_units(
-    units: list[Unit], workers: list[Worker], ledger: Ledger, conditions: Conditions, progress: Progress
+    units: list[Unit],
+    workers: list[Worker],
+    ledger: Ledger,
+    conditions: Conditions,
+    reach: Reach,
+    progress: Progress,
 ) -> None:
     total, stopping = sum(len(unit.steps) for unit in units), threading.Event()
     waiting: queue.SimpleQueue[Unit] = queue.SimpleQueue()
@@ -53,7 +59,7 @@ def run_units(
     def work(worker: Worker) -> None:
         while not stopping.is_set():
             try:
-                _UnitRun(waiting.get_nowait(), worker, ledger, conditions, stopping).run()
+                _UnitRun(waiting.get_nowait(), worker, ledger, conditions, reach, stopping).run()
             except (queue.Empty, _Stopped):
                 return
 
@@ -81,10 +87,16 @@ class _UnitRun:
     """Lessons go on in one folder, with a copy after each to resume from. Each eval has a copy of its own."""
 
     def __init__(
-        self, unit: Unit, worker: Worker, ledger: Ledger, conditions: Conditions, stopping: threading.Event
+        self,
+        unit: Unit,
+        worker: Worker,
+        ledger: Ledger,
+        conditions: Conditions,
+        reach: Reach,
+        stopping: threading.Event,
     ) -> None:
         self._unit, self._worker, self._ledger = unit, worker, ledger
-        self._conditions, self._stopping = conditions, stopping
+        self._conditions, self._reach, self._stopping = conditions, reach, stopping
         self._home = ledger.folder / "state" / content_hash(unit.key)
         self._state = self._home / "state"
         self._scope = ""
@@ -139,9 +151,11 @@ class _UnitRun:
         if is_eval or unit.arm == "off":
             folder = folders.fresh_copy(self._state, self._home / f"episode-{position}")
             folders.withhold(folder, unit.rules if is_eval else (), self._conditions.channel_paths)
+        self._reach.scopes.append(self._scope)
         outcome = self._worker.play(self._episode(step, folder))
         if outcome.error is not None and self._stopping.is_set():
             raise _Stopped
+        self._reach.after_episode(step.stage)
         if outcome.grader_failed and not self._ledger.has_scores:
             raise MechtraceError(f"{step.name} could not be scored by {outcome.error}")
         if outcome.error is not None and not self._ledger.has_errors:

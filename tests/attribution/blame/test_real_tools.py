@@ -104,6 +104,21 @@ def send(form):
     with trace.get_tracer("other").start_as_current_span("call", attributes=attributes):
         send_invoice(form)
 """
+MAPPING = """
+tools:
+  address: {kind: memory_read, key: name}
+  send_invoice: {kind: memory_write, key: form, content: form}
+"""
+MAPPED = """
+@server.tool()
+def address(name: str) -> str:
+    return "Oslo"
+
+async def ask(form):
+    async with Client(server) as client:
+        await client.call_tool("address", {"name": "Ann"})
+        await client.call_tool("send_invoice", {"form": form})
+"""
 WAYS = {
     "langgraph": GRAPH,
     "async langgraph": GRAPH + "send = lambda form: asyncio.run(graph.ainvoke(asked(form)))\n",
@@ -114,6 +129,10 @@ WAYS = {
     "toolbox": TOOLBOX,
     "mcp": MCP,
     "openai agents": OPENAI_AGENTS,
+    "unmapped action": OPENAI_AGENTS.replace('"openai_agents")', '"openai_agents", mapping="mapping.yaml")'),
+    "untraced mcp": MCP.replace('mt.instrument("mcp")', ""),
+    "untraced openai agents": OPENAI_AGENTS.replace('mt.instrument("openai_agents")', ""),
+    "third party": THIRD_PARTY,
     "caught": DECORATED
     + "def send(form):\n    with contextlib.suppress(BaseException): send_invoice(form)\n",
     "older thread": DECORATED + "import queue, threading\n"
@@ -160,6 +179,9 @@ def test_a_run_with_no_tool_spans_is_not_rerun_unless_that_is_allowed():
 
 @pytest.mark.parametrize("way", WAYS)
 def test_a_call_that_the_recording_lacks_is_stopped(way):
+    Path("mapping.yaml").write_text(
+        "tools: {send_invoice: [{when: {form: x}, kind: memory_read, key: form}]}"
+    )
     assert "about to call send_invoice" in replay(recorded(WAYS[way], ONCE_FIXED), *AGENT, status=2)
     assert sent() == 0
 
@@ -186,6 +208,51 @@ def test_a_recorded_call_that_cannot_be_replayed_needs_leave_before_any_rerun(wa
     ids=["langgraph", "third party", "toolbox"],
 )
 def test_a_tool_that_can_be_replayed_needs_no_leave(way):
+    assert "Culprit, confirmed" in replay(recorded(way, ALWAYS), *AGENT)
+    assert sent() == 0
+
+
+def test_a_call_with_other_arguments_is_stopped_or_allowed():
+    run_id = recorded(DECORATED, "act = send\n")
+    assert "about to call send_invoice" in replay(run_id, *AGENT, status=2)
+    assert sent() == 0
+    verdict = ma.blame_run(run_id, "biller:agent", expect="B-42", replay_tools=True, allow_tools=["send_*"])
+    assert sent() == sum("m1" in rerun["withheld"] for rerun in verdict.history) > 0
+
+
+@pytest.mark.parametrize(
+    "result", ["'password=hunter2hunter2'", "'x' * 1_000_001", "{'at': range(3)}", "object()", "1 / 0"]
+)
+def test_a_result_that_was_not_recorded_whole_is_not_replayed(result):
+    act = f"@mt.tool\ndef bill():\n    send_invoice('')\n    return {result}\n"
+    act += "def act(form):\n    with contextlib.suppress(ZeroDivisionError):\n        bill()\n"
+    assert "the run called bill" in replay(recorded(act), *AGENT, status=2)
+    assert sent() == 0
+
+
+def test_an_agent_that_waits_for_the_stopped_tool_is_ended():
+    waits = "done = queue.Queue()\nsend = lambda form: (jobs.put(form), done.get())\n"
+    run_id = recorded(WAYS["older thread"], waits, ONCE_FIXED)
+    assert "about to call send_invoice" in replay(run_id, *AGENT, "--timeout", 100_000, status=2)
+
+
+def test_a_call_while_the_agent_is_imported_is_stopped():
+    run_id = recorded(DECORATED, ALWAYS, "if __name__ == 'biller':\n    send('early')\n")
+    assert "about to call send_invoice" in replay(run_id, *AGENT, status=2)
+    assert sent() == 0
+
+
+def test_a_framework_whose_tools_cannot_be_seen_needs_leave():
+    Path("crewai.py").touch()  # only its name matters
+    run_id = recorded(DECORATED, ALWAYS, "import crewai\n")
+    assert "imported crewai" in replay(run_id, *AGENT, status=2)
+    assert "Culprit, confirmed" in replay(run_id, *AGENT, "--allow-tool", "untraced")
+    assert sent() == 0
+
+
+def test_a_mapped_read_runs_and_a_mapped_write_is_skipped():
+    Path("mapping.yaml").write_text(MAPPING)
+    way = MCP.replace('"mcp")', '"mcp", mapping="mapping.yaml")') + MAPPED
     assert "Culprit, confirmed" in replay(recorded(way, ALWAYS), *AGENT)
     assert sent() == 0
 

@@ -109,12 +109,53 @@ def served():
         ("credit", AGENT, "A-17"),
     ],
 )
-def test_the_first_rerun_is_the_last_and_the_run_that_it_left_is_named(ask, question, agent, expect):
+def test_the_first_rerun_is_the_last_and_is_no_production_run(ask, question, agent, expect):
     ask("Which form?")
-    said = refusal(question, runs()[0], *agent, "--expect", expect)
-    _, stray = runs()
-    assert f"{stray} as a production run" in said
+    [run_id] = runs()
+    assert "moved out of your store" in refusal(question, run_id, *agent, "--expect", expect)
+    assert (runs(), served()) == ([run_id], 2)
     assert ma.open(".mechtrace").verdicts() == []
+    [folder] = Path(".mechtrace/blame").iterdir()
+    assert rows(
+        folder, "select input from runs where output = 'The form is A-17' and name = 'chat' and reads"
+    )
+
+
+def test_a_write_that_the_server_made_stays_in_the_lineage(ask):
+    ask("Which form?")
+    [run_id] = runs()
+    said = refusal("blame", run_id, *AGENT, "--expect", "x", "--prompt", "Use B-42.")
+    assert "really made 1 write" in said
+    assert runs() == [run_id]
+    assert rows(".mechtrace", "select run_id, scope, content from writes") == [(None, "u", "Use B-42.")]
+
+
+def test_a_run_that_may_be_another_user_s_is_named_and_left(ask):
+    mt.init()
+    with mt.run(scope="v", input="Which form?") as run:
+        pass
+    said = refusal("blame", run.id, *COMMAND, "--expect", "B-42")
+    assert f"a user's request: {runs()[1]}" in said
+
+
+def test_reads_in_a_thread_that_was_there_before():
+    Path("queued.py").write_text(
+        "import queue, threading, mechtrace as mt\n"
+        "asked, answers = queue.Queue(), queue.Queue()\n"
+        "search = mt.memory_read(lambda query: {'m1': 'The form is A-17'})\n"
+        "def serve():\n"
+        "    while prompt := asked.get():\n"
+        "        with mt.run(scope='u', input=prompt):\n"
+        "            answers.put(search('form'))\n"
+        "mt.init()\n"
+        "threading.Thread(target=serve, daemon=True).start()\n"
+        "agent = lambda task: asked.put(task.prompt) or answers.get()\n"
+    )
+    mt.init()
+    with mt.run(scope="u", input="Which form?") as run, mt.memory_read(query="form") as read:
+        read.returned({"m1": "The form is A-17"})
+    refusal("blame", run.id, "--agent", "queued:agent", "--expect", "B-42")
+    assert runs() == [run.id]
 
 
 def test_the_run_of_the_client_has_no_reads_and_is_not_called_clean(ask):
@@ -158,13 +199,18 @@ def test_the_same_user_s_other_requests_do_not_stop_a_blame(ask):
     assert ma.blame_run(runs()[0], "local:agent", reject="A-17").outcome == "confirmed"
 
 
-@pytest.mark.parametrize("agent", [AGENT, COMMAND])
-def test_an_experiment_stops_at_its_first_episode(ask, agent):
-    said = refusal("experiment", "suite.yaml", *agent, "--jobs", 1)
-    [stray] = runs()
-    assert f"{stray} as a production run" in said
+@pytest.mark.parametrize(("agent", "kept"), [(AGENT, set()), (COMMAND, {("memory_write", "u")})])
+def test_an_experiment_stops_at_its_first_episode(ask, agent, kept):
+    """The command ignores `task.scope`, so it writes to a real user's memory."""
+    assert "moved out of your store" in refusal("experiment", "suite.yaml", *agent, "--jobs", 1)
+    assert (runs(), served()) == ([], 1)
+    refusal("experiment", "suite.yaml", *agent, "--jobs", 2)
+    assert (runs(), set(rows(".mechtrace", "select kind, scope from spans"))) == ([], kept)
+    assert ma.open(".mechtrace").experiments() == []
 
 
 @pytest.mark.parametrize("ask", ["elsewhere"], indirect=True)
 def test_an_experiment_gives_no_verdict_on_a_server_that_it_cannot_see(ask):
     assert "off arm" in refusal("experiment", "suite.yaml", *AGENT, "--jobs", 1, "--trials", 1)
+    result = ma.experiment("suite.yaml", "client:agent", arms="on,off", jobs=1, trials=1)
+    assert "was never withheld" in result.notes[-1]

@@ -25,6 +25,7 @@ SCRIPT = {
     "You can only call memory and skill": example.SCRIPT["Staging has moved to port 9090."],
     **example.SCRIPT,
     "Note the desk": [("memory", {"action": "add", "target": "user", "content": DESK})],
+    "Send the bill": [("write_file", {"path": "~/bill.txt", "content": "sent"})],
     "Patch the skill": [
         (
             "skill_manage",
@@ -249,3 +250,18 @@ def test_skills_leave_the_index_with_their_empty_categories():
     assert prompt.with_skills(built, {"two": "Other.", "four": ""}) == (
         "<available_skills>\n  b: Bees\n    - two: Other.\n  c [names only]: four\n</available_skills>\nRest"
     )
+
+
+def test_a_replay_stops_before_a_tool_of_hermes_runs(five, offline):
+    home = shutil.copytree(five.home, Path("home").absolute())
+    with pytest.raises(ma.MechtraceError, match="about to call write_file"):
+        ma.blame_run(
+            five.sessions[1],
+            command=[word.replace("{state_dir}", str(home)) for word in command(offline)],
+            prompt="Send the bill.",
+            reject="8081",
+            store=home / "mechtrace",
+            replay_tools=True,
+            allow_tools="untraced",
+        )
+    assert not (home / "bill.txt").exists()
