@@ -58,7 +58,8 @@ class Tools:
         )
         allowed = f" Tools that match {' or '.join(self._allowed)} are really called." * bool(self._allowed)
         stops = " Any other tool call that mechtrace can see stops the reruns." * ("*" not in self._allowed)
-        return f"{replayed}{allowed}{stops} What it cannot see, such as a plain function, really runs."
+        unseen = " What mechtrace cannot see, such as a plain function or a tool in a server, really runs."
+        return replayed + allowed + stops + unseen
 
 
 def raise_if_stopped(recording: Path) -> None:

@@ -30,6 +30,8 @@ class Entry:
 
 
 class Ledger:
+    folder: Path
+
     def __init__(self, store: Path, fingerprint: str, *, resume: bool) -> None:
         """Takes up the latest experiment with this fingerprint if it is unfinished and nobody is at it."""
         self._lock = threading.Lock()
