@@ -254,6 +254,8 @@ def test_skills_leave_the_index_with_their_empty_categories():
 
 def test_a_replay_stops_before_a_tool_of_hermes_runs(five, offline):
     home = shutil.copytree(five.home, Path("home").absolute())
+    config = home / "config.yaml"
+    config.write_text(config.read_text().replace("cli: [memory,", "cli: [file, memory,"))
     with pytest.raises(ma.MechtraceError, match="about to call write_file"):
         ma.blame_run(
             five.sessions[1],
