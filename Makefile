@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/mechtrace demo --store .demo $(ARGS)
 
-test: lint browser .venv/hermes/.installed
+test: lint browser .venv/hermes/.installed .venv/logfire/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 stress: .venv/.installed-dev
@@ -60,4 +60,10 @@ $(BIN)/python:
 .venv/hermes/.installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv .venv/hermes
 	.venv/hermes/bin/python -m pip install --quiet --editable . hermes-agent==0.19.0
+	touch $@
+
+# Logfire caps the OpenTelemetry SDK's version. It brings all that the tracer needs, which its tests put on the path.
+.venv/logfire/.installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/logfire
+	.venv/logfire/bin/python -m pip install --quiet 'logfire==6.2.*'
 	touch $@

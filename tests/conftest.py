@@ -8,6 +8,11 @@ from mechtrace import _recorder, _warnings
 from tests.helpers import Story, cli
 
 
+def pytest_configure():
+    """The tracer raises its own errors, in every test and fixture and in the programs that they start."""
+    os.environ[_warnings.RAISE_BUGS] = "1"
+
+
 def pytest_collection_modifyitems(config, items):
     """The tests on the public samples run where $MECHTRACE_SAMPLES names them, as it does in CI."""
     if not os.environ.get("MECHTRACE_SAMPLES"):
@@ -17,14 +22,21 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith("OTEL_") or name == "MECHTRACE_STORE"]:
+    ours = ("MECHTRACE_STORE", "MECHTRACE_ALWAYS_ON")
+    for name in [name for name in os.environ if name.startswith("OTEL_") or name in ours]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     yield
     if _recorder.active is not None:
         _recorder.active.close()
-    _recorder.active = None
+    _recorder.active, _recorder.dormant = None, _recorder.Settings()
     _warnings._said.clear()
+
+
+@pytest.fixture
+def forgiving(monkeypatch):
+    """The tracer only warns of its own errors, as it does for users."""
+    monkeypatch.delenv(_warnings.RAISE_BUGS)
 
 
 @pytest.fixture

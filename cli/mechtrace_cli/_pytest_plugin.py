@@ -48,12 +48,12 @@ def mechtrace(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monk
 
     path = tmp_path_factory.mktemp("mechtrace")
     monkeypatch.setenv("MECHTRACE_STORE", str(path))  # for the agent's own init(), and its subprocesses
-    monkeypatch.delenv("OTEL_SDK_DISABLED", raising=False)
-    before, _recorder.active = _recorder.active, None
-    settings = before.settings if before else _recorder.Settings(None, None, "full", None, 1.0)
-    _setup._start(dataclasses.replace(settings, store=path, collector=None, sample=1.0, holdout=0.0))
+    monkeypatch.setenv(_setup.ALWAYS_ON, "true")
+    kept = dataclasses.replace(_recorder.settings(), collector=None, provider=None, sample=1.0, holdout=0.0)
+    before, dormant, _recorder.active = _recorder.active, _recorder.dormant, None
+    _setup._start(dataclasses.replace(kept, store=path))
     yield Traced(path)
     during: _recorder.Recorder | None = vars(_recorder)["active"]
     if during is not None:
         during.close()
-    _recorder.active = before
+    _recorder.active, _recorder.dormant = before, dormant

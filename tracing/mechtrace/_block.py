@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Self, TypeVar
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Event
 
-from mechtrace import _context, _plan, _recorder
+from mechtrace import _context, _plan, _propagation, _recorder
 from mechtrace import _conventions as names
 from mechtrace._arguments import Arguments, Signature
 from mechtrace._capture import UNSET, Capture
 from mechtrace._context import Node, RunState
 from mechtrace._decorate import traced
 from mechtrace._recorder import OpenSpan, Recorder
-from mechtrace._warnings import warn_once
+from mechtrace._warnings import warn_of_bug, warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 Attributes = dict[str, Any]
@@ -142,6 +142,7 @@ class Block:
         if recorder is None:
             return
         try:
+            _propagation.install()
             position = _context.current()
             if (outer := position.node) is None:
                 recorder.join()
@@ -154,7 +155,7 @@ class Block:
                 self._open[3][names.SCOPE_UNSURE] = True
             self._open[3].update(self._opening(recorder.capture))
         except Exception as error:
-            warn_once(f"a {self._kind} span could not be started whole", error)
+            warn_of_bug(f"a {self._kind} span could not be started whole", error)
 
     def _end(self, error: BaseException | None) -> None:
         if self._open is None:
@@ -165,7 +166,7 @@ class Block:
             try:
                 attributes.update(self._closing(recorder.capture))
             except Exception as trouble:
-                warn_once(f"a {self._kind} span could not be finished whole", trouble)
+                warn_of_bug(f"a {self._kind} span could not be finished whole", trouble)
             if self._place(attributes, node.run, recorder):
                 failure = (
                     _failure(error, attributes, recorder) if error is not None and _is_failure(error) else ()
@@ -174,7 +175,7 @@ class Block:
             else:
                 span.live.end()
         except Exception as trouble:
-            warn_once(f"a {self._kind} span could not be recorded", trouble)
+            warn_of_bug(f"a {self._kind} span could not be recorded", trouble)
 
     def _place(self, attributes: Attributes, run: RunState | None, recorder: Recorder) -> bool:
         """Adds the span's kind and run, and says whether its scope is sampled."""

@@ -164,7 +164,8 @@ class ExportQueue:
 
     def _send_forever(self) -> None:
         # Keeps an instrumented HTTP or gRPC client from tracing these requests.
-        otel.attach(otel.set_value(otel._SUPPRESS_INSTRUMENTATION_KEY, True))
+        key = getattr(otel, "_SUPPRESS_INSTRUMENTATION_KEY", "suppress_instrumentation")
+        otel.attach(otel.set_value(key, True))
         while not self._closed:
             if batch := self._next_batch():
                 self._send(batch)

@@ -23,11 +23,11 @@ class Intervention:
         self._open: list[tuple[_plan.Plan | None, contextlib.AbstractContextManager[None]]] = []
 
     def __enter__(self) -> None:
-        _setup.install_hooks()
-        _subprocesses.install()
         block = _plan.adding(self._rules, self._rerun)
         block.__enter__()
         self._open.append((_plan.current(), block))
+        _setup.install_hooks()  # under the plan, since a rerun needs more of them
+        _subprocesses.install()
 
     def __exit__(self, *_: object) -> None:
         # Tasks and threads may share this object, and end in any order.

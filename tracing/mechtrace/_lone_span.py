@@ -41,3 +41,24 @@ class LoneSpan(sdk.Span):
             super().end(end_time)
         else:
             self._end_time = end_time
+
+
+def fits_the_sdk(tracer: trace.Tracer) -> bool:
+    """`LoneSpan` sets private fields of the SDK's span, so one is tried out before any is relied on."""
+    try:
+        parent = trace.SpanContext(1, 2, False)
+        used, unused = LoneSpan("trial", parent, 3, tracer), LoneSpan("trial", parent, 3, tracer)
+        before = used.get_span_context()
+        used.set_attribute("key", "value")
+        for span in (used, unused):
+            span.end(4)
+        return (used.get_span_context(), before and before.trace_id, used.is_whole) == (
+            before,
+            1,
+            True,
+        ) and all(
+            (span.name, span.parent, span.start_time, span.end_time) == ("trial", parent, 3, 4)
+            for span in (used, unused)
+        )
+    except Exception:
+        return False

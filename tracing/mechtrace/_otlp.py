@@ -32,23 +32,23 @@ _REPEATED = frozenset({names.KIND, names.OPERATION, names.RUN_ID, names.RUN_SCOP
 
 def encode_span(span: ReadableSpan) -> bytes:
     """A `Span` message."""
-    ids, parent = span._context, span._parent  # fields, since each property costs a call
+    ids, parent = span.context, span.parent
     assert ids is not None
-    kind = span._kind._value_ + 1  # OTLP keeps 0 for "unspecified"
+    kind = span.kind._value_ + 1  # OTLP keeps 0 for "unspecified"
     parts = [
         _IDS.pack(_FIRST, 16, ids.trace_id.to_bytes(16), _SECOND, 8, ids.span_id.to_bytes(8)),
         b"" if parent is None else _field(_PARENT, parent.span_id.to_bytes(8)),
-        _field(_NAME, span._name.encode()),
-        _KIND_AND_TIMES.pack(_KIND, kind, _START, span._start_time or 0, _END, span._end_time or 0),
+        _field(_NAME, span.name.encode()),
+        _KIND_AND_TIMES.pack(_KIND, kind, _START, span.start_time or 0, _END, span.end_time or 0),
     ]
-    for key, value in (span._attributes or {}).items():
+    for key, value in (span.attributes or {}).items():
         if type(value) is str:
             parts.append((_repeated_text if key in _REPEATED else _text)(key, value))
         elif value is not None:
             pair = KeyValue(key=key)
             _put_value(pair.value, value)
             parts.append(_field(_ATTRIBUTE, pair.SerializeToString()))
-    if span._events or span._links or not span.status.is_unset:
+    if span.events or span.links or not span.status.is_unset:
         parts.append(_rare_parts(span))
     return b"".join(parts)
 
@@ -98,10 +98,10 @@ def export_request(batch: Sequence[tuple[ReadableSpan, bytes]]) -> ExportTraceSe
         del library.spans[:]
         library.MergeFromString(b"".join([_field(_SECOND, one) for one in encoded]))
         for span, out in zip(spans, library.spans, strict=True):
-            out.flags = _flags(span._parent)
+            out.flags = _flags(span.parent)
             if (state := span.context.trace_state) is not DEFAULT_TRACE_STATE:
                 out.trace_state = state.to_header()
-            for index, link in enumerate(span._links):
+            for index, link in enumerate(span.links):
                 out.links[index].flags = _flags(link.context)
     return request
 

@@ -1,20 +1,23 @@
-"""Carries the current run into threads, pools and child processes.
+"""Carries the current run into threads, pools, greenlets and child processes.
 
 Only the run, its span and the plan of interventions travel. The application's other context variables
 are left as they are.
 """
 
+import contextvars
 import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.pool import Pool
+from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from opentelemetry import trace
 
 from mechtrace import _context, _plan, _recorder
 from mechtrace._context import Node, Position, RunState
+from mechtrace._imports import when_imported
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,7 +30,7 @@ _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", 
 def bind(function: Callable[P, R]) -> Callable[P, R]:
     """Returns `function` tied to the current run, for a job that you hand to a worker of your own.
 
-    Tasks, threads and the standard library's pools need no such help.
+    Tasks, threads, the standard library's pools and gevent need no such help.
     """
     return _Bound(function, _carried(), _plan.current())
 
@@ -41,14 +44,26 @@ def adopt(position: Portable) -> None:
     _context.restore(_position_at(_from_portable(position)))
 
 
-@functools.cache
 def install() -> None:
-    """Patches the places where the standard library hands work to another thread or process."""
+    """Patches the places where work is handed to another thread, greenlet or process, if that is wanted."""
+    if _is_wanted():
+        _install()
+
+
+def _is_wanted() -> bool:
+    """A rerun always needs it, or a write in another thread would reach real memory."""
+    return _recorder.settings().propagate or _plan.rerun() is not None
+
+
+@functools.cache
+def _install() -> None:
     for executor in (ThreadPoolExecutor, ProcessPoolExecutor):
         _patch(executor, "submit")
     for method in _POOL_METHODS:
         _patch(Pool, method)
     threading.Thread.start = _inheriting(threading.Thread.start)  # type: ignore[method-assign,assignment]
+    when_imported("gevent", _watch_greenlets)
+    when_imported("gevent.threadpool", lambda module: _patch(module.ThreadPool, "spawn"))
 
 
 class _Bound(Generic[P, R]):
@@ -113,6 +128,8 @@ def _patch(pool: type, name: str) -> None:
 
     @functools.wraps(original)
     def hand_over(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        if not _is_wanted():
+            return original(self, *args, **kwargs)
         # Bound even outside a run: the worker may have been started inside one.
         if args:
             args = (bind(args[0]), *args[1:])
@@ -128,11 +145,12 @@ def _inheriting(start: Callable[[threading.Thread], None]) -> Callable[[threadin
     def start_inside_run(thread: threading.Thread) -> None:
         node, plan = _carried(), _plan.current()
         lease = node.run if node is not None else None
-        if (lease is not None or plan is not None) and thread.ident is None:
+        if (lease is not None or plan is not None) and thread.ident is None and _is_wanted():
             run = thread.run
 
             def run_inside() -> None:
                 vars(thread).pop("run", None)
+                _context.restore(_position_at(None))  # under gevent it is a greenlet, and has inherited
                 if node is not None and lease is not None:
                     node.inherited = True
                     _context.restore(Position(node, _context.save().context))
@@ -143,3 +161,21 @@ def _inheriting(start: Callable[[threading.Thread], None]) -> Callable[[threadin
         start(thread)
 
     return start_inside_run
+
+
+def _watch_greenlets(gevent: ModuleType) -> None:
+    """A greenlet begins with an empty context. It is given what an asyncio task would keep of ours."""
+
+    def on_spawn(greenlet: Any) -> None:
+        node, plan = _carried(), _plan.current()
+        if (node is None and plan is None) or greenlet.gr_context is not None or not _is_wanted():
+            return
+        if node is not None and node.parent is not None:
+            node.bound, node.inherited = node.parent.bound, node.parent.inherited
+        context = greenlet.gr_context = contextvars.Context()
+        context.run(lambda: _context.restore(_position_at(node)))
+        context.run(_plan.adopt, plan)
+
+    if not hasattr(gevent.Greenlet, "gr_context"):
+        raise AttributeError("gr_context")
+    gevent.Greenlet.add_spawn_callback(on_spawn)

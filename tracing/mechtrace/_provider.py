@@ -17,7 +17,7 @@ from mechtrace import _context
 from mechtrace import _conventions as names
 from mechtrace._capture import Capture
 from mechtrace._context import RunState
-from mechtrace._warnings import warn_once
+from mechtrace._warnings import warn_of_bug, warn_once
 
 LIBRARY = "mechtrace"
 _NAMES_NOT_TEXT = frozenset({names.OPERATION, names.MODEL, names.TOOL_NAME, names.OPENINFERENCE_KIND})
@@ -41,12 +41,30 @@ IDS = _UnseededIds()
 
 
 def own_provider() -> sdk.TracerProvider:
-    return sdk.TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
+    provider = sdk.TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
+    provider._disabled = False  # `init` decides what OTEL_SDK_DISABLED means, and checks that this worked
+    return provider
 
 
-def tracer_of(provider: sdk.TracerProvider) -> trace.Tracer:
-    tracer = copy.copy(provider.get_tracer(LIBRARY))
+def is_enabled(provider: sdk.TracerProvider) -> bool:
+    return not isinstance(provider.get_tracer(LIBRARY), trace.NoOpTracer)
+
+
+def sdk_behind(provider: trace.TracerProvider) -> sdk.TracerProvider | None:
+    """The provider itself, or the one that it holds if it is a proxy, as Logfire's is."""
+    if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        return None
+    for one in (provider, *getattr(provider, "__dict__", {}).values()):
+        if isinstance(one, sdk.TracerProvider):
+            return one
+    warn_once(f"{type(provider).__name__} holds no SDK provider, so neither side gets the other's spans")
+    return None
+
+
+def tracer_of(provider: trace.TracerProvider) -> trace.Tracer:
+    tracer = provider.get_tracer(LIBRARY)
     if isinstance(tracer, sdk.Tracer):
+        tracer = copy.copy(tracer)
         tracer.id_generator = IDS
     return tracer
 
@@ -86,7 +104,7 @@ class ApplicationSpans(sdk.SpanProcessor):
             try:
                 self._keep(span, run, is_root and run is whole)
             except Exception as error:
-                warn_once("one of the application's spans could not be recorded", error)
+                warn_of_bug("one of the application's spans could not be recorded", error)
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         return True

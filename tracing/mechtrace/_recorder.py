@@ -1,6 +1,5 @@
 """Starts spans, and delivers finished ones to the store, the collector and the application's provider."""
 
-import copy
 import json
 import random
 import threading
@@ -22,7 +21,7 @@ from mechtrace._content import content_hash
 from mechtrace._context import Node, Position, RunState, begin_run
 from mechtrace._export import Collector, ExportQueue
 from mechtrace._inbox import InboxWriter
-from mechtrace._lone_span import LoneSpan
+from mechtrace._lone_span import LoneSpan, fits_the_sdk
 from mechtrace._otlp import Framer, encode_span
 from mechtrace._plan import Rerun
 from mechtrace._warnings import warn_once
@@ -39,13 +38,20 @@ _joined: MutableMapping[sdk.TracerProvider, _provider.ApplicationSpans] = weakre
 
 @dataclass(frozen=True)
 class Settings:
-    store: Path | None
-    collector: Collector | None
-    capture: str
-    redact: Callable[[str], str] | None
-    sample: float
+    store: Path | None = None
+    collector: Collector | None = None
+    capture: str = "full"
+    redact: Callable[[str], str] | None = None
+    sample: float = 1.0
     clock: Callable[[], int] | None = None
     holdout: float = 0.0
+    provider: trace.TracerProvider | None = None
+    propagate: bool = True
+    store_is_named: bool = False
+
+
+# What holds while nothing records: the defaults, or what `init` was given while the SDK was disabled.
+dormant = Settings()
 
 
 @dataclass(slots=True)
@@ -56,6 +62,10 @@ class OpenSpan:
     parent: trace.SpanContext | None
     start: int
     rerun: Rerun | None
+
+
+def settings() -> Settings:
+    return dormant if active is None else active.settings
 
 
 def capture() -> Capture:
@@ -73,7 +83,7 @@ def parent_span(position: Position) -> trace.Span:
 
 
 class Recorder:
-    def __init__(self, settings: Settings, provider: sdk.TracerProvider | None = None) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.capture = Capture(settings.capture, settings.redact)
         self.now = settings.clock or time.time_ns
@@ -85,27 +95,30 @@ class Recorder:
         self._lock = threading.RLock()
         self._framer = Framer()
         self._application: sdk.TracerProvider | None = None
-        self._use(_provider.own_provider())
-        self.join(provider)
+        self._joined_through = settings.provider
+        own = _provider.own_provider()
+        self._own_tracer, self._resource = _provider.tracer_of(own), _provider.resource_of(own)
+        self._tracer, self._lone_spans_fit = self._own_tracer, fits_the_sdk(self._own_tracer)
+        self.join()
 
-    def join(self, provider: object = None) -> None:
-        """Adopts the application's provider. Tried again at each run: it may be set after `init`."""
-        if self._application is not None:
+    def join(self) -> None:
+        """Adopts the application's provider. Tried at each run: it may be set late, or a proxy's replaced."""
+        given = self._joined_through or trace.get_tracer_provider()
+        provider = _provider.sdk_behind(given)
+        if provider is None or provider is self._application or not _provider.is_enabled(provider):
             return
-        provider = provider or trace.get_tracer_provider()
-        if isinstance(provider, sdk.TracerProvider):
-            with self._lock:
-                if provider not in _joined:
-                    _joined[provider] = _provider.ApplicationSpans(_keep_application_span)
-                    provider.add_span_processor(_joined[provider])
-                self._use(provider)
-                self._application = provider
+        with self._lock:
+            if provider not in _joined:
+                _joined[provider] = _provider.ApplicationSpans(_keep_application_span)
+                provider.add_span_processor(_joined[provider])
+            self._tracer, self._resource = _provider.tracer_of(given), _provider.resource_of(provider)
+            self._application, self._joined_through = provider, given
 
     def enclosing_trace(self) -> Node | None:
         """The place of the application's current span, in a run that stands for its whole trace."""
         self.join()
         span = trace.get_current_span()
-        if self._application is None or not isinstance(span, sdk.Span) or not span.is_recording():
+        if self._application is None or not isinstance(span, sdk.ReadableSpan) or not span.is_recording():
             return None
         if span.instrumentation_scope == _LIBRARY or span.instrumentation_scope is None:
             return None
@@ -141,11 +154,16 @@ class Recorder:
         parent, start = parent_span(position), self.now()
         ids = parent.get_span_context()
         above = ids if ids.is_valid else None
-        if self._application is None:
-            live: trace.Span = LoneSpan(name, above, start, self._tracer)
-        else:
+        live: trace.Span | None = None
+        if self._application is not None:
             context = trace.set_span_in_context(parent, position.context)
             live = self._tracer.start_span(name, context, start_time=start)
+        # A tracer that is suppressed gives a span no id of its own, and the store needs one.
+        if live is None or live.get_span_context().span_id in (ids.span_id, trace.INVALID_SPAN_ID):
+            if self._lone_spans_fit:
+                live = LoneSpan(name, above, start, self._own_tracer)
+            else:
+                live = self._own_tracer.start_span(name, trace.set_span_in_context(parent), start_time=start)
         return OpenSpan(live, above, start, _plan.rerun())
 
     def finish(
@@ -158,8 +176,8 @@ class Recorder:
     ) -> None:
         live, end = span.live, self.now()
         kept, kept_events = attributes, events
-        if live.is_whole if type(live) is LoneSpan else isinstance(live, sdk.Span):
-            assert isinstance(live, sdk.Span)  # the application may have added to it, by get_current_span()
+        if live.is_whole if type(live) is LoneSpan else _is_readable(live):
+            assert isinstance(live, sdk.ReadableSpan)  # the application may have added to it
             kept = _provider.masked_attributes(live.attributes, self.capture) | attributes
             kept_events = [*_provider.masked_events(live, self.capture), *events]
         self._deliver(
@@ -231,9 +249,6 @@ class Recorder:
         if self._rerun_inbox is not None:
             self._rerun_inbox[1].after_fork()
 
-    def _use(self, provider: sdk.TracerProvider) -> None:
-        self._tracer, self._resource = _provider.tracer_of(provider), _provider.resource_of(provider)
-
     def _deliver(self, span: sdk.ReadableSpan, rerun: Rerun | None) -> None:
         encoded = encode_span(span)
         if (inbox := self._inbox if rerun is None else self._inbox_of(rerun)) is not None:
@@ -254,10 +269,21 @@ class Recorder:
 
     def _as_stored(self, span: sdk.ReadableSpan, store: Path) -> bytes | None:
         """Without its tool definitions, if it has many. A collector gets it whole."""
-        if (attributes := _catalogues.set_aside(store, span._attributes or {})) is None:
+        if (attributes := _catalogues.set_aside(store, span.attributes or {})) is None:
             return None
-        lighter = copy.copy(span)
-        lighter._attributes = attributes
+        lighter = sdk.ReadableSpan(
+            span.name,
+            span.context,
+            span.parent,
+            span.resource,
+            attributes,
+            span.events,
+            span.links,
+            span.kind,
+            status=span.status,
+            start_time=span.start_time,
+            end_time=span.end_time,
+        )
         return encode_span(lighter)
 
     def _inbox_of(self, rerun: Rerun) -> InboxWriter | None:
@@ -275,6 +301,11 @@ class Recorder:
             if self._export is None:
                 self._export = ExportQueue(collector)
             return self._export
+
+
+def _is_readable(span: trace.Span) -> bool:
+    """A proxy's span passes for a readable one even where it wraps a span that records nothing."""
+    return isinstance(span, sdk.Span) or (isinstance(span, sdk.ReadableSpan) and span.is_recording())
 
 
 def _keep_application_span(span: sdk.ReadableSpan, run: RunState, is_root: bool) -> None:

@@ -1,4 +1,4 @@
-"""Carries a plan into programs started with `subprocess` or asyncio, through their environment.
+"""Carries a plan into programs started with `subprocess`, asyncio or gevent, through their environment.
 
 Only a program started under a plan gets the variable. `os.environ` is left alone, since other runs
 share it.
@@ -10,10 +10,12 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mechtrace import _plan, _propagation
 from mechtrace._context import RunState
+from mechtrace._imports import when_imported
 
 _MAX_INLINE = 30_000
 _ENV_POSITION = 10
@@ -21,7 +23,12 @@ _ENV_POSITION = 10
 
 @functools.cache
 def install() -> None:
-    original = subprocess.Popen.__init__
+    _patch(subprocess)
+    when_imported("gevent.subprocess", _patch)
+
+
+def _patch(module: ModuleType) -> None:
+    original = module.Popen.__init__
 
     @functools.wraps(original)
     def start(self: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -30,7 +37,7 @@ def install() -> None:
             kwargs["env"] = {**(os.environ if given is None else given), _plan.VARIABLE: _variable(plan)}
         original(self, *args, **kwargs)
 
-    subprocess.Popen.__init__ = start  # type: ignore[method-assign,assignment]
+    module.Popen.__init__ = start
 
 
 def join_parent() -> None:

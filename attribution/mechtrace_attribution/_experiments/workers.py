@@ -67,7 +67,7 @@ class Worker:
     def start(self) -> str:
         """Loads the agent, and gives a hash of its code."""
         environment = os.environ | self._variables | {_INSIDE: "1", "MECHTRACE_STORE": str(self._store)}
-        environment.pop("OTEL_SDK_DISABLED", None)
+        environment["MECHTRACE_ALWAYS_ON"] = "true"
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *sys.path],
             stdin=subprocess.PIPE,

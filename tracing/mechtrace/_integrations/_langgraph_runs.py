@@ -6,14 +6,13 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, BaseMessageChunk, convert_to_messages
 from langgraph.pregel import Pregel
-from langgraph.pregel._loop import PregelLoop
 from langgraph.types import Command, GraphOutput
 
 from mechtrace._capture import UNSET
 from mechtrace._decorate import traced
 from mechtrace._integrations import _langgraph_state
 from mechtrace._integrations._shared import current_run, harmless, within_run
-from mechtrace._integrations._wrapping import replace_method, through
+from mechtrace._integrations._wrapping import replace_method, replace_private
 
 _DEPTH = 4  # (namespace, mode, {node: {"messages": [...]}})
 _TROUBLE = "a graph's run could not be traced whole"
@@ -25,10 +24,11 @@ def install() -> None:
     for name in ("invoke", "ainvoke", "stream", "astream"):
         replace_method(Pregel, name, lambda method: traced(method, _GraphCall))
     # `get_state` would cost a query, and an async checkpointer refuses it.
-    replace_method(PregelLoop, "_first", through(_before_input))
+    problem = "with this version of LangGraph, a checkpointed state is not recorded as a run's output"
+    replace_private([("langgraph.pregel._loop:PregelLoop", "_first", _before_input)], problem)
 
 
-def _before_input(original: Callable[..., Any], loop: PregelLoop, /, *args: Any, **kwargs: Any) -> Any:
+def _before_input(original: Callable[..., Any], loop: Any, /, *args: Any, **kwargs: Any) -> Any:
     with harmless(_TROUBLE):
         if (run := current_run()) and (call := _starting.pop(run.id, None)):
             call.carried = _langgraph_state.carried(loop.channels)
@@ -40,8 +40,10 @@ class _GraphCall:
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._stack, self._run = contextlib.ExitStack(), None
-        self.carried: dict[str, Any] = {}
+        self.carried: dict[str, Any] | None = None  # None while it is unknown
         with harmless(_TROUBLE):
+            if not args[0].checkpointer:
+                self.carried = {}
             given = _input_of(args[1] if len(args) > 1 else kwargs.get("input"))
             self._run = self._stack.enter_context(within_run(args[0].get_name(), input=given))
             if self._run is not None:
@@ -81,7 +83,7 @@ def _input_of(given: Any) -> Any:
     return str(asked[-1].text) if asked else given
 
 
-def _output_of(chunks: list[Any], carried: dict[str, Any]) -> Any:
+def _output_of(chunks: list[Any], carried: dict[str, Any] | None) -> Any:
     for chunk in reversed(chunks):
         if not (messages := _messages_in(chunk, _DEPTH)):
             continue
@@ -92,6 +94,8 @@ def _output_of(chunks: list[Any], carried: dict[str, Any]) -> Any:
         if last.type in ("ai", "tool"):
             return str(last.text)
         break
+    if carried is None:
+        return None
     # With no reply, the messages are earlier turns, which would look like this run's use of old values.
     state = chunks[-1]
     if isinstance(state, Mapping):

@@ -32,6 +32,7 @@ from mechtrace._integrations._shared import (
 )
 from mechtrace._integrations._wrapping import Call, arguments, side_by_side, trace_method
 from mechtrace._state import Delete, Read, Write
+from mechtrace._warnings import warn_once
 
 Namespace = tuple[str, ...]
 StateOp = GetOp | SearchOp | PutOp
@@ -93,6 +94,8 @@ def _batch(call: Call) -> Iterator[None]:
 def _is_background_task(call: Call) -> bool:
     store = call.target
     batched = call.method == "abatch" and isinstance(store, AsyncBatchedBaseStore)
+    if batched and not hasattr(store, "_task"):
+        warn_once(f"with this version of LangGraph, a {type(store).__name__}'s calls may be recorded twice")
     return batched and asyncio.current_task() is getattr(store, "_task", None)
 
 

@@ -9,7 +9,7 @@ import mechtrace as mt
 from mechtrace import _context, _recorder
 from mechtrace._calls import Run
 from mechtrace._state import Delete, Write
-from mechtrace._warnings import warn_once
+from mechtrace._warnings import warn_of_bug, warn_once
 
 C = TypeVar("C", Write, Delete)
 K = TypeVar("K")
@@ -24,8 +24,7 @@ def harmless(problem: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        with contextlib.suppress(Exception):  # a file may be closed as the interpreter shuts down
-            warn_once(problem, error)
+        warn_of_bug(problem, error)
 
 
 def remember(known: OrderedDict[K, V], key: K, value: V) -> V:
@@ -80,8 +79,10 @@ def chosen_scope(choose: Callable[..., object] | None, default: object, *argumen
     """What the user's `scope=` function says; the framework's own if it gives None or raises."""
     chosen = None
     if choose is not None:
-        with harmless("scope= failed, so the framework's own scope was used"):
+        try:
             chosen = choose(*arguments)
+        except Exception as error:
+            warn_once("scope= failed, so the framework's own scope was used", error)
     return default if chosen is None else chosen
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import pkgutil
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from opentelemetry import trace
 from mechtrace import _context, _plan, _recorder
 from mechtrace._block import Block
 from mechtrace._integrations._shared import harmless
+from mechtrace._warnings import warn_once
 
 
 @dataclass
@@ -47,10 +49,30 @@ class _InsideStore(_context.Node):
 def replace_method(owner: object, name: str, wrap: Callable[[Any], Callable[..., Any]]) -> None:
     """Of a class or a module. Does nothing to one that is wrapped already, here or in a base class."""
     method = inspect.getattr_static(owner, name, None)
-    abstract = getattr(method, "__isabstractmethod__", False)
-    if inspect.isfunction(method) and not abstract and method not in _wrappers:
+    if not inspect.isfunction(method):
+        warn_once(
+            f"{getattr(owner, '__name__', owner)}.{name} cannot be traced: it is missing, or no function"
+        )
+    elif not getattr(method, "__isabstractmethod__", False) and method not in _wrappers:
         _wrappers.add(wrapper := functools.wraps(method)(wrap(method)))
         setattr(owner, name, wrapper)
+
+
+def replace_private(hooks: Sequence[tuple[str, str, Callable[..., Any]]], problem: str) -> bool:
+    """Patches all of a library's hooks or none. Each is its owner's dotted path, a name, and as `through`."""
+    found = []
+    for path, name, traced in hooks:
+        try:
+            owner = pkgutil.resolve_name(path)
+        except (ImportError, AttributeError):
+            owner = None
+        if not inspect.isfunction(inspect.getattr_static(owner, name, None)):
+            warn_once(f"{problem}: it has no {name}")
+            return False
+        found.append((owner, name, through(traced)))
+    for hook in found:
+        replace_method(*hook)
+    return True
 
 
 def through(traced: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:

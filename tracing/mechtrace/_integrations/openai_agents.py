@@ -5,21 +5,18 @@ It hooks the runner and not the SDK's tracing, which may be off, and which canno
 
 import contextlib
 import functools
-import importlib
-import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from agents.run import AgentRunner
+import agents  # noqa: F401 - so that `instrument` can say that it is not installed
 
 import mechtrace as mt
 from mechtrace._calls import Step
 from mechtrace._integrations import _openai_history, _openai_models, _openai_tools, mcp
 from mechtrace._integrations._mapped_tools import Mapping
 from mechtrace._integrations._shared import chosen_scope, harmless, within_run
-from mechtrace._integrations._wrapping import replace_method, through
-from mechtrace._warnings import warn_once
+from mechtrace._integrations._wrapping import replace_private
 
 Original = Callable[..., Awaitable[Any]]
 
@@ -40,6 +37,7 @@ def instrument(
 def _install() -> None:
     sessions = "run_internal.session_persistence"
     hooks: list[tuple[str, str, Callable[..., Any]]] = [
+        ("run:AgentRunner", "run", _run),
         ("run", "start_streaming", _run_streamed),
         ("run_internal.run_loop", "get_model", _get_model),
         ("run_internal.tool_execution", "_invoke_function_tool_with_metadata", _invoke_tool),
@@ -49,14 +47,10 @@ def _install() -> None:
         (sessions, "_session_pop_item", _change_session),
         (sessions, "_apply_post_write_compaction", _change_session),
     ]
-    found = [(importlib.import_module(f"agents.{module}"), name, traced) for module, name, traced in hooks]
+    hooks = [(f"agents.{path}", name, traced) for path, name, traced in hooks]
     # All or nothing: with a hook missing, a rerun might write to a real session.
-    if missing := [name for module, name, _ in found if not inspect.isfunction(vars(module).get(name))]:
-        warn_once(f"this version of openai-agents cannot be traced: it has no {missing[0]}")
-        return
-    for owner, name, traced in [(AgentRunner, "run", _run), *found]:
-        replace_method(owner, name, through(traced))
-    mcp.install()
+    if replace_private(hooks, "this version of openai-agents cannot be traced"):
+        mcp.install()
 
 
 @contextlib.contextmanager
