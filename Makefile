@@ -62,8 +62,8 @@ $(BIN)/python:
 	.venv/hermes/bin/python -m pip install --quiet --editable . hermes-agent==0.19.0
 	touch $@
 
-# Logfire caps the OpenTelemetry SDK's version. It brings all that the tracer needs, which its tests put on the path.
+# Logfire caps the OpenTelemetry SDK's version. Its tests put the tracer on the path.
 .venv/logfire/.installed: | $(BIN)/python
 	$(PYTHON) -m venv .venv/logfire
-	.venv/logfire/bin/python -m pip install --quiet 'logfire==6.2.*'
+	.venv/logfire/bin/python -m pip install --quiet 'logfire==6.2.*' pyyaml
 	touch $@

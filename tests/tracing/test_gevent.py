@@ -3,6 +3,7 @@
 import pytest
 
 from tests.helpers import rows, script, tree_of
+from tests.tracing.collectors import http_collector
 
 IMPORT, INIT = "import gevent.pool, gevent.threadpool", "import mechtrace as mt; mt.init('store')"
 PATCH = "from gevent import monkey; monkey.patch_all()"
@@ -53,6 +54,30 @@ def test_each_greenlet_and_job_is_in_the_run_that_started_it(start):
         **dict.fromkeys(["a", "b", "stray greenlet", "stray job"]),
         **{f"{user} {way}": user for user in "ab" for way in (*WAYS, "left behind")},
     }
+
+
+def test_greenlets_and_real_threads_that_trace_at_once_do_not_block_each_other():
+    code = """
+        from gevent import monkey; monkey.patch_all()
+        import sys, gevent.threadpool
+        import mechtrace as mt
+        mt.init("store", otlp_endpoint=sys.argv[1])
+        mark, threads = mt.step("s")(lambda: None), gevent.threadpool.ThreadPool(3)
+
+        def agent():
+            with mt.run("r"):
+                for _ in range(300):
+                    mark()
+                    job = threads.spawn(mark)
+                    mark()
+                    job.get()
+
+        gevent.joinall([gevent.spawn(agent) for _ in range(3)], raise_error=True)
+    """
+    with http_collector() as collector:
+        assert script(code, collector.endpoint).stderr == ""
+    assert rows("store", "select spans from runs") == [(901,)] * 3
+    assert len(collector.spans) == 3 * 901
 
 
 def test_gevent_is_left_for_the_program_to_import_even_inside_a_run():

@@ -82,7 +82,8 @@ mt.init("store")
 mt.instrument("langgraph")
 graph = StateGraph(dict).add_node("node", lambda state: {"form": "A-17"}).set_entry_point("node")
 for name, saver in {"kept": InMemorySaver(), "fresh": None}.items():
-    assert graph.compile(saver, name=name).invoke({}, {"configurable": {"thread_id": "t"}}) == {"form": "A-17"}
+    state = graph.compile(saver, name=name).invoke({}, {"configurable": {"thread_id": "t"}})
+    assert state == {"form": "A-17"}
 """
     done = script(RENAMING + program, r"langgraph\.pregel\._loop", "_first")
     assert "is not recorded as a run's output: it has no _first" in done.stderr

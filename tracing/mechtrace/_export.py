@@ -4,6 +4,7 @@ The stock batch processor drops most of a burst, and waits half a minute at exit
 that is down. This queue is deep, and `flush` waits only while the collector is taking spans.
 """
 
+import _thread
 import ipaddress
 import multiprocessing.util
 import os
@@ -117,7 +118,7 @@ class ExportQueue:
     def __init__(self, collector: Collector) -> None:
         self._exporter = collector.exporter()
         self._send_encoded = _sender_of_encoded(self._exporter)
-        self._lock = threading.RLock()
+        self._lock = _thread.RLock()  # the one that gevent puts in `threading` can hang between threads
         self._changed = threading.Condition(self._lock)
         self._queue: deque[tuple[ReadableSpan, bytes]] = deque()
         self._queued_bytes = 0

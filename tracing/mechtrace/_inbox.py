@@ -7,11 +7,11 @@ A writer looks at its file after each frame. If the file was sealed or deleted, 
 into a new one, and the fold keeps one copy. So `seal`, then a fold, then deletion loses nothing.
 """
 
+import _thread
 import contextlib
 import os
 import struct
 import sys
-import threading
 import time
 import zlib
 from pathlib import Path
@@ -91,7 +91,8 @@ def seal(path: Path) -> None:
 class InboxWriter:
     def __init__(self, store: Path) -> None:
         self.store = store
-        self._lock = threading.RLock()  # a finaliser or signal handler may end a span mid-append
+        # A finaliser or signal handler may end a span mid-append. gevent's lock can hang between threads.
+        self._lock = _thread.RLock()
         self._file: int | None = None
         self._size = 0
         self._state = (0, 0)
@@ -114,7 +115,7 @@ class InboxWriter:
 
     def after_fork(self) -> None:
         """The child lets go of its parent's file and starts its own."""
-        self._lock = threading.RLock()
+        self._lock = _thread.RLock()
         self.close()
 
     def _written(self, frame: bytes) -> bool:

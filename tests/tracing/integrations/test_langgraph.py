@@ -311,7 +311,7 @@ def test_a_holdout_empties_a_graphs_reads(store, db):
     assert graph.invoke(ASKED)["messages"][-1].text == "[]"
 
 
-def test_a_refused_write_raises_as_before_and_is_a_failed_span(store, db):
+def test_a_refused_write_raises_as_before_and_is_a_failed_span(store, db, forgiving):
     with pytest.raises(ValueError, match="periods"):
         db.put(("a.b",), "k", {"n": 1})
     with pytest.raises(TypeError, match="value"):

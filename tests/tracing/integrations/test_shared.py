@@ -128,7 +128,7 @@ def test_blame_warns_only_of_writes_that_cannot_be_skipped(store, caplog, mark, 
 
 
 @pytest.mark.parametrize("fails", ["before", "after"])
-def test_a_tracer_that_fails_does_not_reach_the_agent(store, caplog, fails):
+def test_a_tracer_that_fails_does_not_reach_the_agent(store, caplog, fails, forgiving):
     class Store:
         def get(self, key):
             return {"k": "v"}[key]
