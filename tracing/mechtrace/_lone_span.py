@@ -52,13 +52,8 @@ def fits_the_sdk(tracer: trace.Tracer) -> bool:
         used.set_attribute("key", "value")
         for span in (used, unused):
             span.end(4)
-        return (used.get_span_context(), before and before.trace_id, used.is_whole) == (
-            before,
-            1,
-            True,
-        ) and all(
-            (span.name, span.parent, span.start_time, span.end_time) == ("trial", parent, 3, 4)
-            for span in (used, unused)
-        )
+        keeps_its_ids = before is not None and before.trace_id == 1 and used.get_span_context() == before
+        fields = [(span.name, span.parent, span.start_time, span.end_time) for span in (used, unused)]
+        return keeps_its_ids and used.is_whole and fields == [("trial", parent, 3, 4)] * 2
     except Exception:
         return False
