@@ -231,7 +231,8 @@ class _Reader:
     def _text(self, node: yaml.Node, field: str) -> str:
         if not isinstance(node, yaml.ScalarNode) or not node.value.strip():
             self._fail(node, f"{field} must be text, and not empty. Put quotes around text that has a #")
-        if not node.style and _CUT_SHORT.match(node.end_mark.buffer or "", node.end_mark.pointer):
+        end = node.end_mark
+        if not node.style and _CUT_SHORT.match(end.buffer or "", end.pointer or 0):
             self._fail(node, f"YAML ends the {field} at the #. Put quotes around it")
         return str(node.value)
 
