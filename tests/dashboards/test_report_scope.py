@@ -17,10 +17,10 @@ def report(story, *options):
 
 
 def use_the_old_plan(user, owner, score):
-    with mt.run(scope=user, input=f"{user}-question about the plan") as run:
+    with mt.run(f"{user}-chat", scope=user, input=f"{user}-question about the plan") as run:
         with mt.memory_read(key="plan", scope=owner) as read:
             read.returned(OLD)
-        with mt.tool("submit", arguments={"form": "A-17", "note": f"{user}-argument"}):
+        with mt.tool(f"{user}-submit", arguments={"form": "A-17", "note": f"{user}-argument"}):
             pass
         run.output, run.score = f"{user}-answer: the plan is form A-17.", score
 

@@ -114,3 +114,27 @@ def test_a_single_secret_is_found_wherever_it_is(place):
         resource_spans=[{"resource": {"attributes": pairs("resource")}, "scope_spans": [library]}]
     )
     assert (mask_batch(batch), KEY in str(batch), mask_batch(batch)) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("groq.key", f"gsk_{KEY}"),
+        ("llm_key", f"gsk_{KEY}"),
+        ("AZURE_OPENAI_KEY", HEX),
+        ("DB_PASS", PASSWORD),
+        ("SLACK_BOT_TOKEN", PASSWORD),
+        ("token", HEX),
+        ("process.command_args", ["mysql", "--password", PASSWORD]),
+        ("span name", f"GET /check/gsk_{KEY}"),
+    ],
+)
+def test_a_secret_is_masked_under_any_attribute(name, value):
+    provider, memory = TracerProvider(resource=Resource({})), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(memory))
+    title, attributes = (value, {}) if name == "span name" else ("call", {name: value})
+    provider.get_tracer("app").start_span(title, attributes={"token": "verb"} | attributes).end()
+    batch = TracesData.FromString(encode_spans(memory.get_finished_spans()).SerializeToString())
+    assert mask_batch(batch)
+    assert [secret for secret in (KEY, HEX, PASSWORD) if secret in str(batch)] == []
+    assert name == "token" or "verb" in str(batch)

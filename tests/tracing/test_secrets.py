@@ -35,6 +35,9 @@ ANNOUNCED = [
     "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
     "LangSmith lsv2_pt_{}_0a1b2c3d4e",
     "first line\nsk-{}",
+    '[["Authorization", "Basic {}"]]',
+    "https://hooks.slack.com/services/T01/B02/{}",
+    "https://files.example/a.png?sv=2024&sig={}&sp=r",
 ]
 PASSWORDS = [
     "postgres://app:{}@db/main",
@@ -51,6 +54,9 @@ PASSWORDS = [
     "| password | {} |",
     "Her password was changed to {}",
     "数据库密码是{}",
+    '["mysql", "--password", "{}"]',
+    '{{"name": "DB_PASSWORD", "value": "{}"}}',
+    "<password>{}</password>",
 ]
 
 
@@ -107,6 +113,23 @@ def test_a_secret_is_masked_and_json_stays_json(template, secret):
 )
 def test_ordinary_text_is_not_masked(text):
     assert forms(text) == [text] * 3
+
+
+@pytest.mark.parametrize(
+    ("template", "password"),
+    [
+        ("password: {}", "Xk9&mQ2$vL7p"),
+        ("DB_PASSWORD={}", "ab;Zq81kLmN0p"),
+        ('{{"password":"{}"}}', "Summer(2024)"),
+        ('{{"password":"{}"}}', "$Secret123x"),
+        ("postgres://u:{}@db/x", "p@ssW0rd99"),
+        ("**Password:** {}\nThe NAS is upstairs.", "correct horse battery staple"),
+        ("/login?password={}&user=ada", PASSWORD),
+        ("Uid=app;Pwd={};Initial Catalog=shop;", PASSWORD),
+    ],
+)
+def test_a_password_is_masked_whole_and_no_further(template, password):
+    assert forms(template.format(password)) == [template.format("[secret]")] * 3
 
 
 def test_a_masked_number_leaves_json_valid():

@@ -80,6 +80,7 @@ def test_a_value_that_cannot_be_recorded_is_said_to_be_left_out(store, caplog):
         ({"file": PNG}, "binary", "30008 bytes"),
         ({"embedding": VECTOR}, "float32 array", "384 numbers"),
         ({"embedding": VECTOR.tolist()}, "vector", "384 numbers"),
+        ({"embedding": list(VECTOR)}, "vector", "384 numbers"),
         ({"pixels": np.zeros((20, 30), "uint8")}, "uint8 array", "20x30 numbers"),
     ],
 )

@@ -7,7 +7,7 @@ are left as they are.
 import contextvars
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.pool import Pool
 from types import ModuleType
@@ -30,7 +30,7 @@ _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", 
 def bind(function: Callable[P, R]) -> Callable[P, R]:
     """Returns `function` tied to the current run, for a job that you hand to a worker of your own.
 
-    Tasks, threads, the standard library's pools and gevent need no such help.
+    Tasks, threads, the standard library's pools, joblib and gevent need no such help.
     """
     return _Bound(function, _carried(), _plan.current())
 
@@ -64,6 +64,7 @@ def _install() -> None:
     threading.Thread.start = _inheriting(threading.Thread.start)  # type: ignore[method-assign,assignment]
     when_imported("gevent", _watch_greenlets)
     when_imported("gevent.threadpool", lambda module: _patch(module.ThreadPool, "spawn"))
+    when_imported("joblib.parallel", _patch_joblib)
 
 
 class _Bound(Generic[P, R]):
@@ -84,10 +85,19 @@ class _Bound(Generic[P, R]):
                 recorder.flush()  # a pool may kill its workers as soon as it has their results
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebound, (self._function, _to_portable(self._node), self._plan)
+        sender = _recorder.settings()
+        privacy = sender.capture, sender.redact is not None
+        return _rebound, (self._function, _to_portable(self._node), self._plan, *privacy)
 
 
-def _rebound(function: Callable[P, R], position: Portable, plan: _plan.Plan | None) -> Callable[P, R]:
+def _rebound(
+    function: Callable[P, R], position: Portable, plan: _plan.Plan | None, capture: str, redacts: bool
+) -> Callable[P, R]:
+    """The worker may have started before the sender asked for `capture="hash"` or for `redact`."""
+    if (recorder := _recorder.active) is not None and (
+        capture == "hash" or (redacts and recorder.settings.redact is None)
+    ):
+        recorder.keep_only_hashes()
     return _Bound(function, _from_portable(position), plan, remote=True)
 
 
@@ -138,6 +148,23 @@ def _patch(pool: type, name: str) -> None:
         return original(self, *args, **kwargs)
 
     setattr(pool, name, hand_over)
+
+
+def _patch_joblib(module: ModuleType) -> None:
+    """Its workers outlive the run that started them, and a thread of its own hands most jobs over."""
+    original = module.Parallel.__call__
+
+    @functools.wraps(original)
+    def call(self: Any, iterable: Any) -> Any:
+        # The workers of another backend, such as Dask's, may not have mechtrace installed.
+        is_local = type(getattr(self, "_backend", None)).__module__ == "joblib._parallel_backends"
+        if not (is_local and _is_wanted()) or self.n_jobs == 1:
+            return original(self, iterable)
+        node, plan = _carried(), _plan.current()
+        jobs = ((_Bound(function, node, plan), *arguments) for function, *arguments in iterable)
+        return original(self, list(jobs) if isinstance(iterable, Sized) else jobs)
+
+    module.Parallel.__call__ = call
 
 
 def _inheriting(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:

@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +113,11 @@ class Recorder:
                 provider.add_span_processor(_joined[provider])
             self._tracer, self._resource = _provider.tracer_of(given), _provider.resource_of(provider)
             self._application, self._joined_through = provider, given
+
+    def keep_only_hashes(self) -> None:
+        if self.settings.capture != "hash":
+            self.settings = replace(self.settings, capture="hash")
+            self.capture = Capture("hash", self.settings.redact)
 
     def enclosing_trace(self) -> Node | None:
         """The place of the application's current span, in a run that stands for its whole trace."""

@@ -13,29 +13,38 @@ _EQUALS = rf"(?:{_QUOTE}|\*\*)? ?(?:=>|:=|[:=\uff1a]) ?(?:\*\* ?)?"
 _QUOTED = (
     rf'(?P<quote>{_QUOTE})(?![,:}}\]])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n"])){{1,200}}+)(?P=quote)'
 )
-_CHARACTER = r"""[^\s"'`\\,;&{}\[\]]"""
+# An & or a ; belongs to the value, unless the next setting follows it or the value ends there.
+_CHARACTER = r"""(?:[^\s"'`\\,;&{}\[\]]|[;&](?=[\w$#!@%*])(?![\w.-]{1,40}+(?:=| \w+=)))"""
 _VALUE = rf"(?:{_QUOTED}|(?P<value>{_CHARACTER}{{6,}}+))"
 # In a sentence, a password differs from the next ordinary word by a digit, a sign or a capital inside it.
-_NO_WORD = r"(?=[a-z-]{0,40}(?:[\d@#%_+=^~]|[!?$*][a-z\d]|-[a-z]+-[a-z]+-)|(?-i:[A-Z]?[a-z]+[A-Z]))"
+_UNLIKE_A_WORD = r"(?=[a-z-]{0,40}(?:[\d@#%_+=^~]|[!?$*][a-z\d]|-[a-z]+-[a-z]+-)|(?-i:[A-Z]?[a-z]+[A-Z]))"
 _WITH_A_DIGIT = r"(?=[\w+/=.~-]{0,40}\d)"
 
 # For each sign, the patterns that are tried wherever a text has it, in any letter case. The last group of
 # each is the secret.
 _PATTERNS = {
     "pass": [
+        # A passphrase of several words, where it is all that follows a label in bold.
+        r"(?<=\*\*)pass(?:word|phrase)(?::\*\*|\*\*:) "
+        r"(?P<value>(?-i:[a-z]{3,12}(?: [a-z]{3,12}){3,7}))(?![\w .,])",
         rf"pass(?:word|wd|phrase){_EQUALS}{_VALUE}",
         rf"(?<=--)pass(?:word|wd|phrase)? (?!-){_VALUE}",
-        rf"(?<=\w-)password (?={_QUOTE}|{_NO_WORD}){_VALUE}",
+        # In a list of arguments, in a list of settings with names and values, and in XML.
+        rf"(?<=--)password{_QUOTE}, ?{_QUOTED}",
+        rf"password{_QUOTE}, ?{_QUOTE}value{_EQUALS}{_QUOTED}",
+        r'(?<=<)password>(?P<value>[^\s<"\\]{3,200})</',
+        rf"(?<=\w-)password (?={_QUOTE}|{_UNLIKE_A_WORD}){_VALUE}",
         rf"(?<=ssh)pass -p ?{_VALUE}",
         rf"(?<=_)(?-i:PASS){_EQUALS}{_VALUE}",
-        rf"(?<![a-z])(?<!- )pass{_EQUALS}(?=(?:{_QUOTE})?{_NO_WORD})(?!\d+\b){_VALUE}",
+        rf"(?<![a-z])(?<!- )pass{_EQUALS}(?=(?:{_QUOTE})?{_UNLIKE_A_WORD})(?!\d+\b){_VALUE}",
         # "The password for the NAS is ...", "**Password** (wifi): ...", "| password | ... |"
         r"pass(?:word|phrase)\**(?: (?:for|to|of|on) [\w@.' -]{1,40}?| \([\w .-]{1,30}\))?\**"
         r"(?: (?:is|was)(?: now| still)?:?| (?:(?:is|was|has been) )?(?:changed|set|reset) to| to|:| [|-])?"
-        rf"\** (?=[`']|\\*\"(?! )|\**{_NO_WORD}){_VALUE}",
+        rf"\** (?=[`']|\\*\"(?! )|\**{_UNLIKE_A_WORD}){_VALUE}",
     ],
     "pw": [
-        rf"(?:(?<=[_;])pwd|(?<![a-z])pwd?(?! ?=)){_EQUALS}(?=(?:{_QUOTE})?{_NO_WORD}|(?<=_pwd=)){_VALUE}",
+        rf"(?:(?<=[_;])pwd|(?<![a-z])pwd?(?! ?=)){_EQUALS}"
+        rf"(?=(?:{_QUOTE})?{_UNLIKE_A_WORD}|(?<=_pwd=)){_VALUE}",
     ],
     "密码": [r"密码 ?[是为:\uff1a] ?(?P<value>[!#-&(-+\--Z^_a-z]{6,})"],
     "パスワード": [r"パスワード ?[は:\uff1a] ?(?P<value>[!#-&(-+\--Z^_a-z]{6,})"],
@@ -57,8 +66,9 @@ _PATTERNS = {
         rf"(?<![a-z])token (?:is )?(?:{_QUOTE})?{_WITH_A_DIGIT}(?P<value>[\w+=-]{{20,}})",
     ],
     "authorization": [
-        rf"authorization{_EQUALS}\[?(?:{_QUOTE})?(?:basic (?P<quoted>[\w+/=]{{8,}})"
-        rf"|(?:[a-z-]{{3,20}} )?(?={_NO_WORD})(?P<value>[\w.~+/=:-]{{12,}}))"
+        rf"authorization(?:{_EQUALS}|{_QUOTE}, ?(?={_QUOTE}))\[?(?:{_QUOTE})?"
+        rf"(?:basic (?P<quoted>[\w+/=]{{8,}})"
+        rf"|(?:[a-z-]{{3,20}} )?(?={_UNLIKE_A_WORD})(?P<value>[\w.~+/=:-]{{12,}}))"
     ],
     "bearer ": [r"bearer (?P<value>[\w.~+/=-]{16,})"],
     "cookie": [
@@ -70,14 +80,19 @@ _PATTERNS = {
         rf"(?!(?P=user)\b|\d{{1,5}}\b|//)(?P<value>{_CHARACTER}{{3,}})"
     ],
     "mysql": [rf"mysql\w{{0,10}}(?: [^\s|;]{{1,80}}){{0,8}}? (?-i:-p){_VALUE}"],
-    "://": [r"""://[^\s:/@"\\]{0,100}:(?P<value>[^\s/@"\\]{1,200})@"""],
+    "://": [
+        r"""://[^\s:/@"\\]{0,100}:(?P<value>[^\s/"\\]{1,200})@""",
+        r"://hooks\.slack\.com/services/(?P<value>[\w/]{20,})",
+        r"""://[^\s"\\?]{1,300}+[^\s"\\]{0,500}?[?&](?:sig|x-amz-signature)=(?P<value>[\w%+/=-]{20,})""",
+    ],
 }
 # The patterns of the other signs all need a colon or an equals sign, which most sentences lack.
-_SIGNS_IN_PROSE = ("pass", "secret", "key", "token", "bearer ", "mysql")
+_SIGNS_IN_PROSE = ("pass", "secret", "key", "token", "authorization", "bearer ", "mysql")
 # Where a credential would stand, code names a variable or a type, and documentation has a placeholder.
-_NO_SECRET = re.compile(
-    r"\$\{?[A-Z_]+\}?$|\$[({]|\$\w*(?i:pass|secret|key|token)|<.*>$|\{[\w.]*\}$|[*x.]+$|\[secret\]$"
-    r"|(?:self|this|os|args|config|settings|process|env|request|options|params)\.[A-Za-z_.]+\W*$|[A-Za-z_.]+[(\[]"
+_PLACEHOLDER = re.compile(
+    r"\$\{?[A-Z_]+\}?$|\$[({]|\$(?i:\w*(?:pass|secret|key|token)[a-z_]*\d?\b)|<.*>$|\{[\w.]*\}$|[*x.]+$|\[secret\]$"
+    r"|(?:self|this|os|args|config|settings|process|env|request|options|params)\.[A-Za-z_.]+\W*$"
+    r"|(?<![\"'])[A-Za-z_.]+[(\[]"
     r"|(?i:(?:[a-z_.]*[_.])?(?:password|passwd|secret|key|token)|string|bytes|boolean|secretstr|undefined"
     r"|optional|required|none|null|true|false)\W*$"
 )
@@ -87,6 +102,12 @@ _NUMBER = re.compile(r"-?[\d.eE+]+")
 
 def holds_secrets(text: str) -> bool:
     return bool(_found(text, by_shape=True))
+
+
+@functools.lru_cache(maxsize=4096)
+def names_a_secret(name: str) -> bool:
+    """Whether a setting of this name would have its value masked, if that looked random."""
+    return holds_secrets(f"{name[-60:]}={'a1B2' * 8}")
 
 
 def mask_secrets(text: str, *, by_shape: bool = True) -> str:
@@ -112,7 +133,7 @@ def _found(text: str, by_shape: bool) -> list[tuple[int, int]]:
                 end = at + 1
                 if match := pattern(text, at):
                     start, end = match.span(match.lastindex or 0)
-                    if not _NO_SECRET.match(text, start, end + text.startswith(("(", "["), end)):
+                    if not _PLACEHOLDER.match(text, start, end + text.startswith(("(", "["), end)):
                         found.append((start, end))
                 at = lower.find(sign, end)
     return found

@@ -14,7 +14,8 @@ _ANNOUNCED = re.compile(
     r'(?:data:([\w.+/-]{0,80})(?:;[\w=-]{1,40})*;base64,|(?:data|base64|b64_json)\\*": ?\\*")$'
 )
 _MIXED = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)")
-_NUMBERS = r"\[-?\d\.\d[\d.,e -]{500,}+\]"
+# NumPy's 32-bit numbers are no floats to JSON, and stand in quotes.
+_NUMBERS = r'\[(?:-?\d\.\d[\d.,e -]{500,}+|(?:"-?\d[\d.e-]{2,24}",){127,}+"[\d.e-]++")\]'
 _VECTOR = re.compile(_NUMBERS)
 _STRING_OR_VECTOR = re.compile(rf'"(?:[^"\\]++|\\.?)*+"?|{_NUMBERS}')
 _MEDIA = {

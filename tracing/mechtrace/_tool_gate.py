@@ -56,6 +56,9 @@ def check(name: str, framework: str | None = None) -> None:
 
 
 def allows(patterns: Iterable[str], name: str) -> bool:
+    """Of the patterns with a wildcard, only a lone `*` allows the tools that cannot be seen."""
+    if name == UNTRACED:
+        return any(pattern in (UNTRACED, "*") for pattern in patterns)
     return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 

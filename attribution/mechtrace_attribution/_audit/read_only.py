@@ -29,7 +29,12 @@ def select_in(db: duckdb.DuckDBPyConnection, sql: str) -> str:
                 if statements and statements[0].type != duckdb.StatementType.EXPLAIN:
                     break
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise MechtraceError(_REFUSAL)
+        hint = (
+            ". A PIVOT must list its values: ON scope IN ('a', 'b')"
+            if re.search(r"(?i)\bpivot\b", sql)
+            else ""
+        )
+        raise MechtraceError(_REFUSAL + hint)
     return statements[0].query
 
 

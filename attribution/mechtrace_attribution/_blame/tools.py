@@ -72,6 +72,6 @@ def raise_if_stopped(recording: Path) -> None:
             + _LEAVE.format("those that are not decorated with @mt.tool", UNTRACED)
         )
     raise MechtraceError(
-        f"the agent was stopped as it was about to call {name}, with no recorded result to give for that "
-        f"call. {_LEAVE.format('it', shlex.quote(name))}"
+        f"the agent was stopped as it was about to call {name}, which cannot be replayed: the run has no "
+        f"result for that call, or the tool reads or writes memory. {_LEAVE.format('it', shlex.quote(name))}"
     )

@@ -11,22 +11,24 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from mechtrace import _conventions as names
 from mechtrace._capture import distinct
 from mechtrace._content import as_text, content_hash, count_words, well_formed
-from mechtrace._secrets import MASK, holds_secrets, mask_secrets
+from mechtrace._secrets import MASK, holds_secrets, mask_secrets, names_a_secret
 from mechtrace_attribution._ingest.span_texts import texts_by_field
 
 _RECORDS = frozenset(fields.records for fields in names.FIELDS.values())
 # Lineage goes by these, so two that differ must still differ once masked.
-_NAME = re.compile(r"(?:^|[._])(?:id|scope|key|source|name|retires|labels)$")
+_NAME = re.compile(r"(?:^|[._])id$|^(?:mechtrace|gen_ai|tool)\b.*\.(?:scope|key|source|name|retires|labels)$")
+# These are masked whatever they hold. Under other names, the value must look like a secret too.
 _CREDENTIAL = re.compile(
-    r"(?i)(?:^|[._-])(?:authorization|cookie|password|passwd|secret|(?:api|access|secret|private)[_-]?key"
+    r"(?i)(?:^|[._-])(?:auth(?:orization)?|cookie|password|passwd|secret|(?:api|access|secret|private)[_-]?key"
     r"|(?:access|auth|api|refresh|session)[_-]?token)$"
 )
+_COMMAND = "process.command_args"
 
 
 def mask_batch(batch: TracesData) -> bool:
     """Changes the batch in place, and says whether it did. Most have no secret, which one look shows."""
     texts = texts_by_field(batch)
-    has_credentials = any(map(_is_credential, texts.pop("key", ())))
+    has_credentials = any(map(_may_hold_credentials, texts.pop("key", ())))
     if not has_credentials and not holds_secrets("\n".join(map("\n".join, texts.values()))):
         return False
     masked = functools.cache(_masked)  # a prompt or a resource is often repeated
@@ -47,7 +49,7 @@ def _texts_in(batch: TracesData) -> Iterator[tuple[str, Any, str, str]]:
             holders.append(library.scope)
             for span in library.spans:
                 holders.append(span)
-                yield "name", span, "name", span.name
+                yield "", span, "name", span.name
                 if message := span.status.message:
                     yield "", span.status, "message", message
                 for event in span.events:
@@ -68,21 +70,25 @@ def _nested_texts(name: str, value: Any) -> Iterator[tuple[str, Any, str, str]]:
     if kind == "string_value":
         yield name, value, kind, value.string_value
     elif kind == "array_value":
+        flag = ""  # in a command's arguments, a flag names the value after it
         for item in value.array_value.values:
-            yield from _nested_texts(name, item)
+            yield from _nested_texts(flag or name, item)
+            flag = item.string_value if name == _COMMAND and item.string_value.startswith("--") else ""
     elif kind == "kvlist_value":
         for pair in value.kvlist_value.values:
             yield from _nested_texts(pair.key, pair.value)
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name[-40:]))
+def _may_hold_credentials(name: str) -> bool:
+    return name == _COMMAND or bool(_CREDENTIAL.search(name[-40:])) or names_a_secret(name)
 
 
 def _masked(name: str, text: str) -> str:
-    if _is_credential(name):
+    if _may_hold_credentials(name) and _CREDENTIAL.search(name[-40:]):
         return text and MASK
+    if names_a_secret(name):  # as if it were a line of a settings file
+        return mask_secrets(f"{name[-60:]}={text}").partition("=")[2]
     if name in _RECORDS and holds_secrets(text):
         return _masked_records(text)
     if _NAME.search(name) and not text.startswith(("{", "[")):

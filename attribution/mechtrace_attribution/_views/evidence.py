@@ -144,12 +144,19 @@ class Evidence:
         """Without what other scopes' runs were asked, said, passed to tools or were blamed for reading."""
         unsaid = dict.fromkeys(("input", "output", "act", "words")) | {"name": "A run of another scope"}
         own = {run["run_id"] for run in self.runs if run["scope"] == scope}
+
+        def shown(span: dict[str, Any]) -> dict[str, Any]:
+            if span["run_scope"] == scope:
+                return span
+            content = span["content"] if span["is_item"] else None
+            return span | {
+                "content": content,
+                "name": span["name"] if span["run_id"] is None else "another scope's call",
+            }
+
         return replace(
             self,
-            spans=[
-                span if span["is_item"] or span["run_scope"] == scope else span | {"content": None}
-                for span in self.spans
-            ],
+            spans=[*map(shown, self.spans)],
             runs=[run if run["run_id"] in own else run | unsaid for run in self.runs],
             culprits=[culprit for culprit in self.culprits if culprit["run_id"] in own],
         )
