@@ -7,8 +7,8 @@ import random
 import pyarrow as pa
 
 from mechtrace import _conventions as names
-from mechtrace._content import as_text, content_hash, count_words
-from mechtrace_attribution._store.fold import ensure_store
+from mechtrace._capture._content import as_text, content_hash, count_words
+from mechtrace_attribution._store.ingest import ensure_store
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import SCHEMA
 from mechtrace_attribution._store.segments import write_segment

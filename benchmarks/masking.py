@@ -13,7 +13,7 @@ from pathlib import Path
 
 from samples import folder_with
 
-from mechtrace._secrets import MASK, mask_secrets
+from mechtrace._capture._secrets import MASK, mask_secrets
 
 ALPHABETS = {
     "letters and digits": string.ascii_letters + string.digits,

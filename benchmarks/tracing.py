@@ -34,8 +34,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 
 import mechtrace as mt
 from mechtrace import _conventions as names
-from mechtrace import _recorder
-from mechtrace._inbox import HEADER
+from mechtrace._core import _recorder
+from mechtrace._export._inbox import HEADER
 from mechtrace_fixtures._load import Traffic
 
 CALLS = 512  # in a round: one full batch

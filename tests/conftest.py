@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import mechtrace as mt
-from mechtrace import _recorder, _warnings
+from mechtrace import _warnings
+from mechtrace._core import _recorder
 from tests.helpers import Story, cli
 
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._inbox import InboxWriter
+from mechtrace._export._inbox import InboxWriter
 from mechtrace_attribution._store.frames import read_frames
 from mechtrace_cli.main import app
 

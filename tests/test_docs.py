@@ -20,7 +20,7 @@ from mechtrace import _conventions, _mapping
 from mechtrace_attribution._experiments import suite
 from mechtrace_cli.main import app
 from tests.attribution.compare.tables import table
-from tests.attribution.ingest.logs import Home, Transcript
+from tests.attribution.importers.logs import Home, Transcript
 from tests.helpers import ROOT, cli, script
 from tests.manual import FENCE, PAGES, anchors, blocks, commands
 

@@ -10,21 +10,21 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from mechtrace._inbox import store_path
-from mechtrace._mapping import ToolMap
-from mechtrace_attribution._audit import drift_report, lineage, report, run_detail, scores
+from mechtrace._export._inbox import store_path
+from mechtrace._mapping._rules import ToolMap
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._audit.database import FAILURES, Database
-from mechtrace_attribution._audit.drift_report import Drift
 from mechtrace_attribution._audit.groups import cache
 from mechtrace_attribution._audit.mapped import mapping_of
-from mechtrace_attribution._audit.report import Audit
-from mechtrace_attribution._audit.run_detail import Pathway, SpanDetail
-from mechtrace_attribution._ingest.importer import import_paths
-from mechtrace_attribution._ingest.job import Problem
+from mechtrace_attribution._importers.importer import import_paths
+from mechtrace_attribution._importers.job import Problem
+from mechtrace_attribution._queries import drift_report, lineage, report, run_detail, scores
+from mechtrace_attribution._queries.drift_report import Drift
+from mechtrace_attribution._queries.report import Audit
+from mechtrace_attribution._queries.run_detail import Pathway, SpanDetail
 from mechtrace_attribution._results import Experiment, Verdict
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.fold import ensure_store, up_to_date, verified
+from mechtrace_attribution._store.ingest import ensure_store, up_to_date, verified
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace._content import well_formed
-from mechtrace._inbox import store_path
+from mechtrace._capture._content import well_formed
+from mechtrace._export._inbox import store_path
 from mechtrace_attribution._audit.registry import KINDS
-from mechtrace_attribution._audit.report import Audit
-from mechtrace_attribution._audit.scores import NAMES
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import parse_json, read_bytes
+from mechtrace_attribution._queries.report import Audit
+from mechtrace_attribution._queries.scores import NAMES
 from mechtrace_attribution._triage import SETTLED, triaged
 
 Finding = dict[str, Any]

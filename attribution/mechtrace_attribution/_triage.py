@@ -11,9 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._modes import make_file
-from mechtrace_attribution._audit.report import Audit
+from mechtrace._export._modes import make_file
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._store.locks import lock
 
 FILE = "triage.json"

@@ -14,7 +14,7 @@ import mechtrace_attribution as ma
 from mechtrace_attribution._triage import SETTLED, triaged
 from mechtrace_attribution._views.runs import without_settled
 from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_cli._output import plain
+from mechtrace_cli._render.output import plain
 
 P = ParamSpec("P")
 Answer = dict[str, Any]

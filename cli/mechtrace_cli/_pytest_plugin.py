@@ -44,7 +44,8 @@ class Traced:
 @pytest.fixture
 def mechtrace(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Traced]:
     """Traces this test into a store of its own, to assert on its findings."""
-    from mechtrace import _recorder, _setup
+    from mechtrace._api import _setup
+    from mechtrace._core import _recorder
 
     path = tmp_path_factory.mktemp("mechtrace")
     monkeypatch.setenv("MECHTRACE_STORE", str(path))  # for the agent's own init(), and its subprocesses

@@ -11,23 +11,23 @@ from typing import Annotated, ParamSpec
 
 import typer
 
-from mechtrace_cli import (
-    _audit_command,
-    _blame_command,
-    _check_command,
-    _compare_command,
-    _drift_command,
-    _experiment_command,
-    _export_command,
-    _import_command,
-    _paths_command,
-    _report_command,
-    _retention_command,
-    _serve_command,
-    _world_command,
+from mechtrace_cli._commands import (
+    audit_command,
+    blame_command,
+    check_command,
+    compare_command,
+    drift_command,
+    experiment_command,
+    export_command,
+    import_command,
+    options,
+    paths_command,
+    report_command,
+    retention_command,
+    serve_command,
+    world_command,
 )
-from mechtrace_cli import _options as options
-from mechtrace_cli._output import fail, print_json, say
+from mechtrace_cli._render.output import fail, print_json, say
 
 P = ParamSpec("P")
 
@@ -80,17 +80,17 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Run the reference agent: an audit of three weeks, an experiment and a blame. Then the dashboard."""
-    from mechtrace_cli._demo_command import show_demo
+    from mechtrace_cli._commands.demo_command import show_demo
 
     show_demo(store, as_json=as_json)
     if serve:
-        _serve_command.serve_store(store, port)
+        serve_command.serve_store(store, port)
 
 
-_command("import")(_import_command.import_)
-_command("audit")(_audit_command.audit)
-_command("check")(_check_command.check)
-_command("report")(_report_command.report)
+_command("import")(import_command.import_)
+_command("audit")(audit_command.audit)
+_command("check")(check_command.check)
+_command("report")(report_command.report)
 
 
 @_command("scores")
@@ -106,7 +106,7 @@ def scores(
 ) -> None:
     """Print pathway, read_rate, use_rate and freshness, with counts and 95% intervals."""
     import mechtrace_attribution as ma
-    from mechtrace_cli._table_view import print_scores
+    from mechtrace_cli._render.table_view import print_scores
 
     rows = ma.open(store, grace=grace, skew=skew, settle=settle).scores(by, scope=scope, since=since)
     if as_json:
@@ -126,7 +126,7 @@ def show(
 ) -> None:
     """Print a run's call tree, with the write behind each read and the chain behind its score."""
     import mechtrace_attribution as ma
-    from mechtrace_cli._run_view import print_run
+    from mechtrace_cli._render.run_view import print_run
 
     print_run(ma.open(store, grace=grace, skew=skew, settle=settle).holding(run_id), run_id, as_json=as_json)
 
@@ -142,7 +142,7 @@ def sql(
 ) -> None:
     """Query the views spans, runs, writes, reads, versions, uses, costs, findings and more."""
     import mechtrace_attribution as ma
-    from mechtrace_cli._table_view import print_table
+    from mechtrace_cli._render.table_view import print_table
 
     rows = ma.open(store, grace=grace, skew=skew, settle=settle).sql(query)
     if as_json:
@@ -151,19 +151,19 @@ def sql(
         print_table(rows)
 
 
-_command("experiment")(_experiment_command.experiment)
-_command("blame", _blame_command.BLAME)(_blame_command.blame)
-_command("credit", _blame_command.CREDIT)(_blame_command.blame)
-_command("drift")(_drift_command.drift)
-_command("compare")(_compare_command.compare)
-_command("paths")(_paths_command.paths)
-_command("tool-world")(_world_command.tool_world)
+_command("experiment")(experiment_command.experiment)
+_command("blame", blame_command.BLAME)(blame_command.blame)
+_command("credit", blame_command.CREDIT)(blame_command.blame)
+_command("drift")(drift_command.drift)
+_command("compare")(compare_command.compare)
+_command("paths")(paths_command.paths)
+_command("tool-world")(world_command.tool_world)
 
 
-_command("serve")(_serve_command.serve)
-_command("export")(_export_command.export)
-_command("prune")(_retention_command.prune)
-_command("forget")(_retention_command.forget)
+_command("serve")(serve_command.serve)
+_command("export")(export_command.export)
+_command("prune")(retention_command.prune)
+_command("forget")(retention_command.forget)
 
 
 @_command("mcp")

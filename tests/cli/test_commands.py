@@ -7,7 +7,7 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from tests.attribution.ingest.logs import Transcript
+from tests.attribution.importers.logs import Transcript
 from tests.helpers import cli, cli_json
 
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace_attribution._store import fold
+from mechtrace_attribution._store import ingest
 from mechtrace_attribution._views import run as run_view
 from mechtrace_dashboards._app import create_app
 from tests.attribution.experiments.test_experiments import AGENTS, SUITE
@@ -108,14 +108,14 @@ def test_a_forget_in_an_experiments_own_store_reaches_its_pages(story):
 def test_pages_open_once_the_segments_of_the_last_audit_are_deleted(story, change, monkeypatch):
     asked = questions(story)
     audited = list(story.store.glob("segments/*"))
-    monkeypatch.setattr(fold, "_READER_GRACE_SECONDS", 0)
+    monkeypatch.setattr(ingest, "_READER_GRACE_SECONDS", 0)
     with serving(story.store, setup=IDLE) as server:
         asked[0](server.url)
         if change == "prune":
             ma.prune(story.store, older_than=story.cut)
         while any(path.exists() for path in audited):
             story.idle(1)
-            fold.up_to_date(story.store)
+            ingest.up_to_date(story.store)
         assert "Bob asks" in requests.get(f"{server.url}/_run.md?id={story.bob}", timeout=120).text
         assert [one.url for ask in asked if (one := ask(server.url)).status_code >= 500] == []
 

@@ -25,12 +25,12 @@ from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._compare.files import read_files
 from mechtrace_attribution._compare.rows import Layout
 from mechtrace_attribution._experiments import suite
-from mechtrace_attribution._ingest import importer, otlp
-from mechtrace_attribution._ingest.job import Job
+from mechtrace_attribution._importers import importer, otlp
+from mechtrace_attribution._importers.job import Job
 from mechtrace_attribution._paths import reference
 from tests.attribution.compare import test_harnesses as harnesses
-from tests.attribution.ingest.logs import MEMORY, Home, Transcript
-from tests.attribution.ingest.other_logs import (
+from tests.attribution.importers.logs import MEMORY, Home, Transcript
+from tests.attribution.importers.other_logs import (
     EXAMPLES,
     Claw,
     Rollout,
@@ -39,7 +39,7 @@ from tests.attribution.ingest.other_logs import (
     step,
     trajectory,
 )
-from tests.attribution.ingest.test_otlp import request, span
+from tests.attribution.importers.test_otlp import request, span
 from tests.faults import mutation
 from tests.faults.mutation import as_json, as_lines, as_yaml
 

@@ -5,7 +5,7 @@ import os
 import pyarrow.parquet as pq
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from tests.helpers import SECOND, deliver
 
 STRESS = os.environ.get("MECHTRACE_STRESS") == "1"

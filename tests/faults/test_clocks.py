@@ -9,7 +9,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
 import mechtrace_attribution as ma
 from mechtrace import _conventions as names
-from mechtrace._otlp import put_attributes
+from mechtrace._export._otlp import put_attributes
 from tests.helpers import SECOND, deliver, inbox_batches, script
 
 STRESS = os.environ.get("MECHTRACE_STRESS") == "1"

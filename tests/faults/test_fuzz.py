@@ -14,12 +14,14 @@ import typer
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace import _catalogues, _conventions, _mapping, _tool_definitions
+from mechtrace import _conventions, _mapping
+from mechtrace._export import _catalogues
 from mechtrace._integrations import _front_matter
 from mechtrace._integrations.hermes import prompt
-from mechtrace_attribution._otlp.receiver import Receiver, Refusal
+from mechtrace._tools import _tool_definitions
+from mechtrace_attribution._receiver.receiver import Receiver, Refusal
 from mechtrace_attribution._triage import triaged
-from mechtrace_cli._options import moment
+from mechtrace_cli._commands.options import moment
 from tests.faults import mutation
 from tests.faults.inputs import FILES, LOGS, MAPPING, TOOLS, Input, imported
 from tests.helpers import ROOT, deliver

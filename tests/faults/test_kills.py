@@ -14,7 +14,7 @@ import pytest
 import requests
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from tests.faults.stores import STRESS, frame, held, named, with_segments
 from tests.faults.victims import ACKNOWLEDGED, INSIDE, STEPS, Victim
 from tests.helpers import SECOND, deliver
@@ -29,7 +29,9 @@ ROW = ("trace_id", "span_id", "name", "start_ns")
 
 # Victims are forked from a process that has imported everything and started no thread pool.
 WARM = multiprocessing.get_context("forkserver")
-WARM.set_forkserver_preload(["mechtrace_attribution", "mechtrace_dashboards._server"])
+WARM.set_forkserver_preload(
+    ["mechtrace_attribution", "mechtrace_attribution._receiver.server", "mechtrace_dashboards._app"]
+)
 
 
 class Killings:

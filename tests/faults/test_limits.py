@@ -21,10 +21,18 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import mechtrace_attribution as ma
 from mechtrace_attribution import _files, _yaml
-from mechtrace_attribution._ingest.job import MAX_PROBLEMS
-from tests.attribution.ingest.logs import MEMORY, Transcript
-from tests.attribution.ingest.other_logs import Claw, Events, Rollout, exchange, flat_span, step, trajectory
-from tests.attribution.ingest.test_otlp import request, span
+from mechtrace_attribution._importers.job import MAX_PROBLEMS
+from tests.attribution.importers.logs import MEMORY, Transcript
+from tests.attribution.importers.other_logs import (
+    Claw,
+    Events,
+    Rollout,
+    exchange,
+    flat_span,
+    step,
+    trajectory,
+)
+from tests.attribution.importers.test_otlp import request, span
 from tests.faults.inputs import FILES, LOGS, imported
 from tests.faults.mutation import as_json, as_lines
 from tests.helpers import ROOT, script
@@ -37,7 +45,7 @@ UNDER_A_CAP = """
     from pathlib import Path
     sys.path.insert(0, sys.argv[1])
     import mechtrace_attribution as ma
-    from mechtrace_attribution._otlp.receiver import Receiver, Refusal
+    from mechtrace_attribution._receiver.receiver import Receiver, Refusal
     from tests.faults.inputs import FILES, imported
     from tests.faults.mutation import within
 
@@ -345,27 +353,28 @@ def test_below_the_limits_calls_and_memory_grow_with_the_input(name):
 
 # A row of docs/limits.md, and the constants behind its figures. A name with no package is the analyzer's.
 STATED = """
-one text | mechtrace._capture.MAX_TEXT
-a key, scope, label or name | mechtrace._capture.MAX_NAME
-the hits of one read, or one offer of tools | mechtrace._capture.MAX_RECORDS_TEXT
-values from a decorated generator | mechtrace._decorate.MAX_STREAMED
-a traced span, encoded | mechtrace._inbox.MAX_FRAME
-spans waiting for a collector | mechtrace._export._MAX_QUEUED_BYTES
-a tool's schema | mechtrace._tool_definitions.MAX_DEPTH
-the front matter of a `SKILL.md` | mechtrace._integrations._front_matter._MAX_BLOCK
-a request, before or after decompression | _otlp.receiver.MAX_BODY
-spans in a request | _otlp.sizes.MAX_SPANS
-fields or JSON values in a request | _otlp.sizes.MAX_FIELDS
-a received span | _otlp.receiver.MAX_SPAN
-HTTP bodies in flight | mechtrace_dashboards._http._MAX_BUFFERED
-nested messages in OTLP JSON | _ingest.otlp.MAX_DEPTH
-a line, document, protobuf message or SQLite value | _ingest.json_files.MAX_DOCUMENT
-a Zstandard log, unpacked | _ingest.zstd.MAX_UNPACKED
-a memory, usage or metadata file beside a log | _ingest.json_files.MAX_BESIDE
-ATIF sub-agents | _ingest.atif.trajectories.MAX_DEPTH
-a Claude Code file after its edits | _ingest.claude_code.files.MAX_EDITED
-a shell command's variable or folder; its nested scripts | _ingest.shell.MAX_VALUE _ingest.shell._MAX_DEPTH
-problems listed for one file | _ingest.job.MAX_PROBLEMS
+one text | mt._capture._capture.MAX_TEXT
+a key, scope, label or name | mt._capture._capture.MAX_NAME
+the hits of one read, or one offer of tools | mt._capture._capture.MAX_RECORDS_TEXT
+values from a decorated generator | mt._spans._decorate.MAX_STREAMED
+a traced span, encoded | mt._export._inbox.MAX_FRAME
+spans waiting for a collector | mt._export._collector._MAX_QUEUED_BYTES
+a tool's schema | mt._tools._tool_definitions.MAX_DEPTH
+the front matter of a `SKILL.md` | mt._integrations._front_matter._MAX_BLOCK
+a request, before or after decompression | _receiver.receiver.MAX_BODY
+spans in a request | _receiver.sizes.MAX_SPANS
+fields or JSON values in a request | _receiver.sizes.MAX_FIELDS
+a received span | _receiver.receiver.MAX_SPAN
+HTTP bodies in flight | _receiver.over_http._MAX_BUFFERED
+nested messages in OTLP JSON | _importers.otlp.MAX_DEPTH
+a line, document, protobuf message or SQLite value | _importers.json_files.MAX_DOCUMENT
+a Zstandard log, unpacked | _importers.zstd.MAX_UNPACKED
+a memory, usage or metadata file beside a log | _importers.json_files.MAX_BESIDE
+ATIF sub-agents | _importers.atif.trajectories.MAX_DEPTH
+a Claude Code file after its edits | _importers.claude_code.files.MAX_EDITED
+a shell command's variable or folder; its nested scripts | _importers.shell.MAX_VALUE \
+_importers.shell._MAX_DEPTH
+problems listed for one file | _importers.job.MAX_PROBLEMS
 nesting in a log, results, a catalogue or a baseline | _files.MAX_DEPTH
 nesting in a suite, reference or catalogue | _yaml.MAX_DEPTH
 what their aliases add | _yaml.MAX_ALIASED_VALUES _yaml.MAX_ALIASED_CHARACTERS
@@ -379,9 +388,9 @@ episodes | _experiments.arms._MAX_EPISODES
 a reference | _paths.reference.MAX_BYTES _paths.reference.MAX_STEPS
 ways in which a task's tools overlap | _paths.cover.MAX_STATES
 a catalogue file | _drift.files.MAX_JSON_BYTES _drift.files.MAX_YAML_BYTES _drift.files.MAX_TOOLS
-a mapping file | mechtrace._mapping_file.MAX_BYTES mechtrace._mapping_file.MAX_RULES
-a rule | mechtrace._mapping_file.MAX_VALUES mechtrace._mapping_file.MAX_STEPS mechtrace._mapping_file.MAX_TEXT
-a result that is printed Python, not JSON | mechtrace._mapping._LONGEST_LITERAL
+a mapping file | mt._mapping._file.MAX_BYTES mt._mapping._file.MAX_RULES
+a rule | mt._mapping._file.MAX_VALUES mt._mapping._file.MAX_STEPS mt._mapping._file.MAX_TEXT
+a result that is printed Python, not JSON | mt._mapping._rules._LONGEST_LITERAL
 a baseline | _gate.MAX_BASELINE
 a note | _triage.MAX_NOTE
 `triage.json` | _triage._MAX_BYTES
@@ -391,7 +400,8 @@ a note | _triage.MAX_NOTE
 def test_the_manual_states_the_limits_that_the_code_has():
     def constant(name):
         module, _, name = name.rpartition(".")
-        return getattr(importlib.import_module(re.sub("^_", "mechtrace_attribution._", module)), name)
+        module = re.sub("^mt", "mechtrace", re.sub("^_", "mechtrace_attribution._", module))
+        return getattr(importlib.import_module(module), name)
 
     def figures(text):
         found = re.findall(r"(\d[\d,]*)(?: ([MG]iB))?", text.partition("; 100 in all")[0])  # protobuf's own

@@ -9,10 +9,10 @@ import zlib
 import pytest
 
 import mechtrace_attribution as ma
-from mechtrace._inbox import HEADER
+from mechtrace._export._inbox import HEADER
 from mechtrace_attribution._audit.groups import cache
 from mechtrace_attribution._store import damage
-from mechtrace_attribution._store.fold import up_to_date, verified
+from mechtrace_attribution._store.ingest import up_to_date, verified
 from tests.faults.stores import START, STRESS, files_of, frame, held, named, with_segments
 from tests.helpers import SECOND, cli, deliver
 

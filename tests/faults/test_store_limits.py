@@ -13,8 +13,8 @@ from typer.main import get_command
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace_attribution._otlp.receiver import Receiver, Refusal
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._receiver.receiver import Receiver, Refusal
+from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_cli._mcp_server import create_server
 from mechtrace_cli.main import app
 from tests.faults.stores import files_of, frame, held, named, with_segments
@@ -109,7 +109,7 @@ def test_a_read_only_store_says_what_it_leaves_out(tmp_path):
     [waiting] = (store / "inbox").iterdir()
     program = """
 import pathlib, tempfile
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 for tempfile.tempdir in (sys.argv[1], None):
     print(sum(up_to_date(pathlib.Path(sys.argv[1])).segments.values()))
 """

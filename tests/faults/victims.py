@@ -7,9 +7,10 @@ import threading
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace_attribution._otlp.receiver import Receiver
-from mechtrace_attribution._store import fold
-from mechtrace_dashboards._server import serve
+from mechtrace_attribution._receiver.receiver import Receiver
+from mechtrace_attribution._receiver.server import serve
+from mechtrace_attribution._store import ingest
+from mechtrace_dashboards._app import create_app
 
 INSIDE, STEPS, ACKNOWLEDGED = range(3)
 _SYSTEM_CALLS = {"open", "write", "flush", "fsync", "replace", "rename", "unlink", "mkdir", "chmod", "flock"}
@@ -56,21 +57,22 @@ class Victim:
 
     def receiving(self):
         Receiver.accept = self._watched(Receiver.accept)
-        serve(ma.open(self.store), "127.0.0.1", 0, 0, None, lambda port, _: self.pipe.send(port))
+        pages = create_app(ma.open(self.store)).server
+        serve(self.store, lambda: pages, "127.0.0.1", 0, 0, None, lambda port, _: self.pipe.send(port), True)
 
     def folding(self):
-        fold._BATCH_BYTES, fold._SEGMENT_SPANS = 2**14, 50
-        self._watched(fold.up_to_date)(self.store)
+        ingest._BATCH_BYTES, ingest._SEGMENT_SPANS = 2**14, 50
+        self._watched(ingest.up_to_date)(self.store)
 
     def merging(self):
-        merge = fold.merge_small
+        merge = ingest.merge_small
 
         def merging(*arguments):
             self.shared[INSIDE] = 1  # until the merge is committed
             merge(*arguments)
 
-        fold.merge_small = merging
-        fold.up_to_date(self.store)
+        ingest.merge_small = merging
+        ingest.up_to_date(self.store)
         self.shared[INSIDE] = 0
 
     def pruning(self, before):

@@ -17,9 +17,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace_attribution._ingest.otlp import _spans_of
-from mechtrace_attribution._otlp import collector
-from mechtrace_attribution._otlp.export import export
+from mechtrace_attribution._export import collector
+from mechtrace_attribution._export.api import export
+from mechtrace_attribution._importers.otlp import _spans_of
 from tests.helpers import Story, cli, deliver, rows
 from tests.otlp.servers import PROTOBUF, request, rotel, span, wait_until
 

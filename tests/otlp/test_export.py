@@ -12,8 +12,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace_attribution._ingest import otlp
-from mechtrace_attribution._otlp.export import export
+from mechtrace_attribution._export.api import export
+from mechtrace_attribution._importers import otlp
 from mechtrace_attribution._store import reruns
 from tests.helpers import cli, cli_json, deliver, inbox_batches, rows
 from tests.otlp.servers import span

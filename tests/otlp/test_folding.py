@@ -10,7 +10,7 @@ import pytest
 from tests.helpers import rows
 from tests.otlp.servers import request, serving, span, wait_until
 
-SETTINGS = "from mechtrace_attribution._otlp import folding; vars(folding).update({})"
+SETTINGS = "from mechtrace_attribution._receiver import ingester; vars(ingester).update({})"
 SOON = SETTINGS.format("_PAUSE_SECONDS=0.1, _WAIT_SECONDS=0.1")
 
 

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._ingest.masking import mask_batch
+from mechtrace_attribution._importers.masking import mask_batch
 from tests.helpers import cli, rows, write_lines
 from tests.otlp.servers import serving
 from tests.tracing.test_secrets import HEX, KEY, PASSWORD, drawn

@@ -16,8 +16,8 @@ from google.protobuf.json_format import ParseDict
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from mechtrace_attribution._ingest import otlp
-from mechtrace_attribution._otlp.receiver import MAX_BODY
+from mechtrace_attribution._importers import otlp
+from mechtrace_attribution._receiver.receiver import MAX_BODY
 from tests.helpers import cli, rows
 from tests.otlp.servers import JSON, PROTOBUF, request, serving, span, wait_until
 
@@ -196,7 +196,7 @@ def test_a_taken_grpc_port_is_an_error_if_it_was_asked_for_and_else_left_alone()
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
         port = taken.getsockname()[1]
         assert "--grpc-port" in cli("serve", "--port", 0, "--grpc-port", port, status=2, process=True).stderr
-        setup = f"from mechtrace_dashboards import _server; _server.USUAL_GRPC_PORT = {port}"
+        setup = f"from mechtrace_attribution._receiver import server; server.USUAL_GRPC_PORT = {port}"
         with serving("s", setup=setup, grpc=()) as served:
             assert f"port {port} is taken" in served.lines[2]
             assert call(served, request(span("moved"))) == 0

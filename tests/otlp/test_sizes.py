@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from mechtrace._otlp import _field, put_attributes
-from mechtrace_attribution._otlp import sizes
-from mechtrace_attribution._otlp.receiver import MAX_BODY, MAX_SPAN, Receiver, Refusal
+from mechtrace._export._otlp import _field, put_attributes
+from mechtrace_attribution._receiver import sizes
+from mechtrace_attribution._receiver.receiver import MAX_BODY, MAX_SPAN, Receiver, Refusal
 from tests.helpers import rows
 from tests.otlp.servers import JSON, PROTOBUF, request, serving, span
 from tests.otlp.test_receiver import json_request, json_span

@@ -8,8 +8,8 @@ from opentelemetry.exporter.otlp.proto.grpc import trace_exporter
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._export import Collector
-from mechtrace_attribution._otlp import collector
+from mechtrace._export._collector import Collector
+from mechtrace_attribution._export import collector
 from tests.tracing.collectors import grpc_collector
 
 

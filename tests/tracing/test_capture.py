@@ -2,7 +2,7 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._capture import MAX_TEXT
+from mechtrace._capture._capture import MAX_TEXT
 from tests.helpers import Story, rows
 from tests.tracing.collectors import http_collector
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import mechtrace as mt
-from mechtrace._inbox import seal
+from mechtrace._export._inbox import seal
 from tests.helpers import rows, script
 
 

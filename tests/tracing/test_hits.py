@@ -2,7 +2,7 @@ import sqlite3
 from dataclasses import dataclass
 
 import mechtrace as mt
-from mechtrace._content import hash_key
+from mechtrace._capture._content import hash_key
 from tests.helpers import rows
 
 

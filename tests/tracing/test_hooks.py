@@ -7,8 +7,8 @@ from opentelemetry import trace
 from opentelemetry.sdk import trace as sdk
 
 import mechtrace as mt
+from mechtrace._core._recorder import Recorder
 from mechtrace._integrations._shared import harmless
-from mechtrace._recorder import Recorder
 from tests.helpers import rows, script, tree_of
 from tests.tracing.collectors import http_collector
 

@@ -12,8 +12,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import mechtrace as mt
-from mechtrace._interventions import Intervention
-from mechtrace._plan import Rerun
+from mechtrace._api._interventions import Intervention
+from mechtrace._core._rerun import Rerun
 from tests.helpers import inbox_batches, rows, script, span_in, tree_of
 from tests.tracing.collectors import http_collector
 

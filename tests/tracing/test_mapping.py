@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mechtrace import _mapping
-from mechtrace._capture import UNSET
+from mechtrace._capture._capture import UNSET
 
 SEARCH = "{kind: memory_read, query: q, hits: notes, key: title, content: body}"
 NOTES = [{"title": "a", "body": "one", "rank": 1}, {"title": 2, "body": "two"}]

@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 import mechtrace as mt
-from mechtrace._secrets import mask_secrets
+from mechtrace._capture._secrets import mask_secrets
 from tests.helpers import rows
 
 

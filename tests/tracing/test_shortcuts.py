@@ -13,8 +13,9 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 import mechtrace as mt
-from mechtrace import _content, _export, _otlp, _secrets
-from mechtrace._capture import Capture, Item
+from mechtrace._capture import _content, _secrets
+from mechtrace._capture._capture import Capture, Item
+from mechtrace._export import _collector, _otlp
 from tests.helpers import rows
 from tests.tracing.collectors import grpc_collector, http_collector
 
@@ -103,7 +104,7 @@ def test_a_frame_names_its_own_resource_and_library():
 @pytest.mark.parametrize(("start", "protocol"), [(http_collector, "http/protobuf"), (grpc_collector, "grpc")])
 def test_an_exporter_works_whether_or_not_it_takes_encoded_spans(start, protocol, quick, monkeypatch):
     if not quick:
-        monkeypatch.setattr(_export, "_sender_of_encoded", lambda exporter: None)
+        monkeypatch.setattr(_collector, "_sender_of_encoded", lambda exporter: None)
     with start() as collector:
         mt.init(False, otlp_endpoint=collector.endpoint, otlp_protocol=protocol)
         mt.step("s")(lambda: "said")()

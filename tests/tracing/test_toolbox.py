@@ -9,12 +9,12 @@ import pytest
 from mcp import types
 
 import mechtrace as mt
-from mechtrace import _tool_forms
-from mechtrace._interventions import Intervention
-from mechtrace._plan import Rerun
-from mechtrace._tool_changes import CHANGES
-from mechtrace._tool_definitions import tools_in
-from mechtrace._tool_log import ToolLog, includes
+from mechtrace._api._interventions import Intervention
+from mechtrace._core._rerun import Rerun
+from mechtrace._runner._tool_log import ToolLog, includes
+from mechtrace._tools import _tool_forms
+from mechtrace._tools._tool_changes import CHANGES
+from mechtrace._tools._tool_definitions import tools_in
 from tests.helpers import rows
 
 SCHEMA = {

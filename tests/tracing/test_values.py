@@ -11,7 +11,7 @@ import pydantic
 import pytest
 
 import mechtrace as mt
-from mechtrace._content import as_text
+from mechtrace._capture._content import as_text
 from tests.helpers import rows
 
 PNG = b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(30_000)

@@ -3,14 +3,11 @@
 Nothing is recorded, and nothing is patched, until `init` is called or an intervention begins.
 """
 
-from mechtrace import _tool_hooks
-from mechtrace._call_api import llm, run, step, tool, tools_offered
-from mechtrace._instrument import instrument
-from mechtrace._interventions import replace, withhold, writes_allowed
-from mechtrace._propagation import bind
-from mechtrace._setup import flush, init, score
-from mechtrace._skill_health import active_skills
-from mechtrace._state_api import (
+from mechtrace._api._call_api import llm, run, step, tool, tools_offered
+from mechtrace._api._instrument import instrument
+from mechtrace._api._interventions import replace, withhold, writes_allowed
+from mechtrace._api._setup import flush, init, score
+from mechtrace._api._state_api import (
     memory_delete,
     memory_read,
     memory_write,
@@ -20,8 +17,11 @@ from mechtrace._state_api import (
     skill_read,
     skill_write,
 )
+from mechtrace._api._toolbox import Toolbox
+from mechtrace._core._propagation import bind
+from mechtrace._reruns import _tool_hooks
 from mechtrace._task import Task
-from mechtrace._toolbox import Toolbox
+from mechtrace._tools._skill_health import active_skills
 
 _tool_hooks.install()  # does nothing outside a blame that replays tools
 

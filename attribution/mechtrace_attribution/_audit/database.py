@@ -14,8 +14,8 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._content import _WORD
-from mechtrace._mapping import ToolMap
+from mechtrace._capture._content import _WORD
+from mechtrace._mapping._rules import ToolMap
 from mechtrace_attribution._audit import mapped, tool_tables
 from mechtrace_attribution._audit.libraries import function as libraries
 from mechtrace_attribution._audit.registry import CAUSES, KINDS, TOOL_KINDS

@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from mechtrace import _mapping
-from mechtrace._capture import UNSET
-from mechtrace._content import as_text, content_hash, count_words, well_formed
+from mechtrace._capture._capture import UNSET
+from mechtrace._capture._content import as_text, content_hash, count_words, well_formed
 from mechtrace._conventions import HASH_PREFIX, READ_KINDS, WRITE_KINDS
-from mechtrace._inbox import FORMAT_FILE
-from mechtrace._mapping import Item, Operation, Rule, ToolMap
+from mechtrace._export._inbox import FORMAT_FILE
+from mechtrace._mapping._rules import MCP_PREFIX, Item, Operation, Rule, ToolMap, parsed
 from mechtrace_attribution._audit import mapping_check
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.reruns import BLAME, EXPERIMENTS
@@ -40,7 +40,7 @@ def mapping_of(store: Path) -> ToolMap:
 
 def parameters(tools: ToolMap) -> dict[str, Any]:
     """For sql/third_party/calls.sql."""
-    return {"tools": list(tools.rules), "prefix": _mapping.MCP_PREFIX, "kinds": [*READ_KINDS, *WRITE_KINDS]}
+    return {"tools": list(tools.rules), "prefix": MCP_PREFIX, "kinds": [*READ_KINDS, *WRITE_KINDS]}
 
 
 def operations(tools: ToolMap, calls: Iterable[pa.RecordBatch]) -> pa.Table:
@@ -97,7 +97,7 @@ def _unwrapped(result: Any, rules: Sequence[Rule]) -> Any:
     if not isinstance(result, str) or not result.startswith('{"result":'):
         return result
     is_named = any(place.steps[:1] == ("result",) for rule in rules for place in rule.places.values())
-    whole = _mapping.parsed(result)
+    whole = parsed(result)
     return whole["result"] if not is_named and isinstance(whole, dict) and len(whole) == 1 else result
 
 
@@ -118,6 +118,6 @@ def _record(item: Item) -> dict[str, Any]:
     if item.content is None or (text := as_text(item.content)) is None:
         return record
     # What was written as an object may come back as JSON text.
-    if isinstance(whole := _mapping.parsed(item.content), dict | list) and whole is not item.content:
+    if isinstance(whole := parsed(item.content), dict | list) and whole is not item.content:
         record["whole_hash"] = content_hash(as_text(whole) or "")
     return record | {"content": text, "hash": content_hash(text), "words": count_words(text)}

@@ -9,10 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._capture import UNSET
-from mechtrace._content import key_text
+from mechtrace._capture._capture import UNSET
+from mechtrace._capture._content import key_text
 from mechtrace._conventions import READ_KINDS
-from mechtrace._mapping import Place, Rule, Steps, ToolMap, parsed
+from mechtrace._mapping._rules import Place, Rule, Steps, ToolMap, parsed
 
 _MOST_NAMES = 20
 _MOST_ITEMS = 20

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from mechtrace import _catalogues
 from mechtrace import _conventions as names
-from mechtrace._skill_health import named_in
-from mechtrace._tool_definitions import Tool, tools_in
+from mechtrace._export import _catalogues
+from mechtrace._tools._skill_health import named_in
+from mechtrace._tools._tool_definitions import Tool, tools_in
 from mechtrace_attribution._drift import audiences, neighbours
 from mechtrace_attribution._drift.calls import CallJudge
 from mechtrace_attribution._drift.changes import Catalogue

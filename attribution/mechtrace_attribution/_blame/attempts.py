@@ -6,16 +6,18 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from mechtrace import _callables, _propagation, _recorder
-from mechtrace._interventions import Intervention
-from mechtrace._plan import Rerun, Rule
-from mechtrace._worker import Outcome
+from mechtrace._api._interventions import Intervention
+from mechtrace._core import _propagation, _recorder
+from mechtrace._core._plan import Rule
+from mechtrace._core._rerun import Rerun
+from mechtrace._runner import _callables
+from mechtrace._runner._worker import Outcome
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame.inquiry import Inquiry, Question
 from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Verdict
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 
 _log = logging.getLogger("mechtrace")
 _BLOCK_WRITE = (

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from mechtrace import _journal
-from mechtrace._plan import Rerun, Rule
-from mechtrace._worker import Outcome
+from mechtrace._core._plan import Rule
+from mechtrace._core._rerun import Rerun
+from mechtrace._reruns import _journal
+from mechtrace._runner._worker import Outcome
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._blame.prober import BudgetSpent, Items, Prober
 from mechtrace_attribution._blame.proof import Proof

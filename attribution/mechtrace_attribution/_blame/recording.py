@@ -1,4 +1,4 @@
-"""What a stored run read and called, in the form that `mechtrace._replay` gives back to a rerun."""
+"""What a stored run read and called, in the form that `mechtrace._reruns._replay` gives back to a rerun."""
 
 import json
 import re

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from mechtrace import _tool_gate
 from mechtrace._conventions import HASH_PREFIX
-from mechtrace._inbox import store_path
-from mechtrace._plan import Rerun, Rule, WriteRefused
+from mechtrace._core._plan import Rule, WriteRefused
+from mechtrace._core._rerun import Rerun
+from mechtrace._export._inbox import store_path
+from mechtrace._reruns import _tool_gate
+from mechtrace._runner._worker import Episode, Outcome
 from mechtrace._task import Task
-from mechtrace._worker import Episode, Outcome
-from mechtrace_attribution._audit import run_detail
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame import recording, tools
 from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
@@ -22,9 +22,10 @@ from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders, workers
 from mechtrace_attribution._experiments.workers import Command, UserFunction, Worker
+from mechtrace_attribution._queries import run_detail
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._wording import plural
 
 _CANNOT_SKIP = (

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mechtrace import _tool_gate
-from mechtrace._tool_gate import UNTRACED
+from mechtrace._reruns import _tool_gate
+from mechtrace._reruns._tool_gate import UNTRACED
 from mechtrace_attribution._blame.recording import Recording
 from mechtrace_attribution._errors import MechtraceError
 

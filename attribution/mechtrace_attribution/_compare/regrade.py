@@ -8,8 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace import Task, _callables
+from mechtrace import Task
 from mechtrace._conventions import DEFAULT_SCOPE, HASH_PREFIX
+from mechtrace._runner import _callables
 from mechtrace_attribution._compare.rows import passes, quoted
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._wording import plural

@@ -5,9 +5,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mechtrace import _summaries
+from mechtrace._capture import _summaries
 from mechtrace._conventions import HASH_PREFIX
-from mechtrace._tool_definitions import problems
+from mechtrace._tools._tool_definitions import problems
 from mechtrace_attribution._drift.changes import Catalogue
 from mechtrace_attribution._drift.neighbours import Neighbours
 from mechtrace_attribution._store.forgotten import NOBODY

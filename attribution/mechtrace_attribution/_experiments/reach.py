@@ -11,7 +11,7 @@ from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._experiments import strays
 from mechtrace_attribution._experiments.ledger import Ledger
 from mechtrace_attribution._experiments.strays import Arrival
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 
 _CHANNELS = """
 SELECT DISTINCT split_part(kind, '_', 1) FROM _spans JOIN _runs r USING (run_id)

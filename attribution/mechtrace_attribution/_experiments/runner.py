@@ -11,12 +11,12 @@ from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
 
-from mechtrace._callables import mentions
-from mechtrace._content import content_hash
-from mechtrace._modes import make_folder
-from mechtrace._plan import Rerun
+from mechtrace._capture._content import content_hash
+from mechtrace._core._rerun import Rerun
+from mechtrace._export._modes import make_folder
+from mechtrace._runner._callables import mentions
+from mechtrace._runner._worker import Episode, Outcome
 from mechtrace._task import Task
-from mechtrace._worker import Episode, Outcome
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders
 from mechtrace_attribution._experiments.arms import Unit

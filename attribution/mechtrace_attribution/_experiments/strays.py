@@ -12,12 +12,12 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._content import hash_key
+from mechtrace._capture._content import hash_key
 from mechtrace._conventions import WRITE_KINDS
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import segments
-from mechtrace_attribution._store.fold import locked, up_to_date
+from mechtrace_attribution._store.ingest import locked, up_to_date
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import IDENTITY, SCHEMA
 from mechtrace_attribution._wording import plural, some

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._audit.mapped import mapping_of
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 
 _RUNS = """
 WITH

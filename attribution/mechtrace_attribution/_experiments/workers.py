@@ -15,14 +15,15 @@ from typing import Any
 
 import cloudpickle
 
-from mechtrace._worker import Cast, Episode, Function, Outcome
+from mechtrace._runner._worker import Cast, Episode, Function, Outcome
 from mechtrace_attribution._errors import MechtraceError
 
 UserFunction = str | Callable[..., Any]
 Command = str | Sequence[str]
 
 _START = (
-    "import sys; sys.path[:0] = sys.argv[1:]; del sys.argv[1:]; from mechtrace._worker import main; main()"
+    "import sys; sys.path[:0] = sys.argv[1:]; del sys.argv[1:]; "
+    "from mechtrace._runner._worker import main; main()"
 )
 _IMPORT_SECONDS = 300
 _INSIDE = "MECHTRACE_WORKER"

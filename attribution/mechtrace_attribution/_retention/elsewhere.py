@@ -7,8 +7,8 @@ import polars as pl
 
 from mechtrace import _conventions as names
 from mechtrace_attribution._retention import scrub
-from mechtrace_attribution._retention.remnants import as_retrieval, to_json
 from mechtrace_attribution._retention.survey import Segment, Survey
+from mechtrace_attribution._retention.tombstones import as_retrieval, to_json
 from mechtrace_attribution._store.forgotten import blank, identity_of, stand_in, textless
 from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY
@@ -47,7 +47,7 @@ class Elsewhere:
         particular = {part for part in close if scrub.is_particular(part)}
         far = particular | {name for content in contents for name in scrub.identifiers(content)}
         # What another's own memory says too must stay, or that memory would look undelivered.
-        others = survey.ask("innocent", scope=scope)
+        others = survey.ask("texts_rightly_held", scope=scope)
         copies = pl.Series(
             [bool(some) for some in scrub.quoted_in(others["content"], sorted(particular))], dtype=pl.Boolean
         )

@@ -10,14 +10,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace._content import content_hash
-from mechtrace._inbox import INBOX, SUFFIX, seal
+from mechtrace._capture._content import content_hash
+from mechtrace._export._inbox import INBOX, SUFFIX, seal
+from mechtrace._export._modes import make_folder
 from mechtrace._integrations._folder_seen import FOLDER as _FILES_SEEN
-from mechtrace._modes import make_folder
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import forgotten, reruns
 from mechtrace_attribution._store.damage import SET_ASIDE
-from mechtrace_attribution._store.fold import locked, up_to_date
+from mechtrace_attribution._store.ingest import locked, up_to_date
 from mechtrace_attribution._store.manifest import SEGMENTS
 
 _REMOVING = "removing"

@@ -14,15 +14,15 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._content import key_text
-from mechtrace._inbox import store_path
+from mechtrace._capture._content import key_text
+from mechtrace._export._inbox import store_path
 from mechtrace_attribution import _triage
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
-from mechtrace_attribution._retention.remnants import anonymous, needed_spans, remnant
 from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
+from mechtrace_attribution._retention.tombstones import anonymous, needed_spans, remnant
 from mechtrace_attribution._store import forgotten
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 from mechtrace_attribution._store.rows import Row
@@ -105,7 +105,7 @@ class _Forgetting:
         self._keys: set[str] = set()
         self._watch = forgotten.digest(self._salt, "got items of", scope) + " "
         self._survey = survey = Survey(store, manifest)
-        self._going = survey.provide("_going", survey.ask("theirs", scope=scope))
+        self._going = survey.provide("_going", survey.ask("units_of_scope", scope=scope))
         traces = survey.ask("traces")
         self._whole = traces.filter("whole")["trace_id"]
         survey.provide("_shared_traces", traces.filter(~pl.col("whole")).select("trace_id"))
@@ -172,11 +172,11 @@ class _Forgetting:
     def _rewrite(self) -> None:
         survey = self._survey
         survey.provide("_needed", needed_spans(survey, cut=0))
-        owed = survey.ask("owed", scope=self._scope)
+        owed = survey.ask("needed_by_other_scopes", scope=self._scope)
         of_others: set[str] = set()
         for path in survey.paths:
             segment = Segment(survey, path)
-            going = segment.ask("going")["row"]
+            going = segment.ask("removed_in_segment")["row"]
             edited = self._elsewhere.changes(segment, going)
             left = {
                 known["row"]: anonymous(remnant(stored, known), self._scope, self._salt)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from mechtrace._inbox import store_path
+from mechtrace._export._inbox import store_path
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files
-from mechtrace_attribution._retention.remnants import needed_spans, remnant
 from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
+from mechtrace_attribution._retention.tombstones import needed_spans, remnant
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
@@ -86,7 +86,7 @@ def _size(store: Path, manifest: Manifest) -> int:
 
 def _drop(store: Path, manifest: Manifest, survey: Survey, cut: int, *, dry_run: bool) -> Counter[str]:
     counts: Counter[str] = Counter()
-    if survey.provide("_going", survey.ask("old", audit=False, cut=cut)).is_empty():
+    if survey.provide("_going", survey.ask("units_before_cut", audit=False, cut=cut)).is_empty():
         return counts
     counts["runs"] = survey.query(
         "SELECT count(*) FROM _runs SEMI JOIN _going USING (run_id) WHERE NOT pruned"
@@ -94,7 +94,7 @@ def _drop(store: Path, manifest: Manifest, survey: Survey, cut: int, *, dry_run:
     needed, orphaned = needed_spans(survey, cut), survey.ask("orphaned")
     for path in survey.paths:
         segment = Segment(survey, path)
-        going = segment.ask("going")
+        going = segment.ask("removed_in_segment")
         new = {known["row"]: remnant(stored, known) for stored, known in segment.understood(needed)}
         fresh = going.filter(~pl.col("pruned"))["row"]
         counts.update(spans=len(fresh), remnants=len(new.keys() & fresh.to_list()))

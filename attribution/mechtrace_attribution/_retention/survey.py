@@ -15,7 +15,7 @@ from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._audit.groups.cache import DERIVED
 from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store.fold import locked, up_to_date
+from mechtrace_attribution._store.ingest import locked, up_to_date
 from mechtrace_attribution._store.locks import lock
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
@@ -91,7 +91,7 @@ class Segment:
     def understood(self, among: pl.DataFrame) -> Iterator[tuple[Row, Row]]:
         """Those of its spans that are in `among`: each as it is stored, and as the analysis takes it."""
         if not self.spans.join(among, IDENTITY, "semi").is_empty():
-            known = self.ask("understood", among)
+            known = self.ask("interpreted_spans", among)
             yield from zip(self.rows(known["row"]), known.iter_rows(named=True), strict=True)
 
     def changed(self, dropped: pl.Series, replaced: dict[int, Row]) -> pa.Table:

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from mechtrace._modes import make_folder
+from mechtrace._export._modes import make_folder
 from mechtrace_attribution._api import PathLike
-from mechtrace_attribution._audit import report
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._audit.database import FAILURES, Database, Rules
 from mechtrace_attribution._audit.groups import dealing, gather, job
 from mechtrace_attribution._audit.groups.cache import DERIVED
 from mechtrace_attribution._audit.mapped import mapping_of
-from mechtrace_attribution._audit.report import Audit
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._queries import report
+from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._spark import cluster, sources
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._triage import triaged

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace._catalogues import FOLDER as CATALOGUES
-from mechtrace._inbox import FORMAT_FILE, INBOX, SUFFIX, check_format, store_path
-from mechtrace._mapping import FILE_NAME as MAPPING
+from mechtrace._export._catalogues import FOLDER as CATALOGUES
+from mechtrace._export._inbox import FORMAT_FILE, INBOX, SUFFIX, check_format, store_path
+from mechtrace._mapping._rules import FILE_NAME as MAPPING
 from mechtrace_attribution import _triage
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import damage, reruns
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 
 _SMALL_FILES = (

@@ -16,9 +16,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace import _catalogues
 from mechtrace import _conventions as names
-from mechtrace._modes import make_file
+from mechtrace._export import _catalogues
+from mechtrace._export._modes import make_file
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row

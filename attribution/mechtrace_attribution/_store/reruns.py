@@ -11,11 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._modes import make_file, make_folder
+from mechtrace._export._modes import make_file, make_folder
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import NotJson, loads
 from mechtrace_attribution._results import Experiment, Verdict
-from mechtrace_attribution._store.fold import ensure_store
+from mechtrace_attribution._store.ingest import ensure_store
 
 EXPERIMENTS, BLAME = "experiments", "blame"
 RESULT = "result.json"

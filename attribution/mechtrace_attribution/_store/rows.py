@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
-from mechtrace import _catalogues
 from mechtrace import _conventions as names
-from mechtrace._content import as_text
+from mechtrace._capture._content import as_text
+from mechtrace._export import _catalogues
 from mechtrace_attribution._store.attributes import Attributes, plain_attributes, to_json
 from mechtrace_attribution._store.columns import NO_TEXT, Indexes, each, mask
 from mechtrace_attribution._store.records import records_of

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from mechtrace_attribution import _triage
-from mechtrace_attribution._audit.report import Audit
+from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._views.snapshot import Snapshot
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from mechtrace_attribution._audit.scores import IN_SLICE, slice_of
+from mechtrace_attribution._queries.scores import IN_SLICE, slice_of
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._views.snapshot import Snapshot
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from mechtrace import _catalogues
 from mechtrace._conventions import CATALOGUE, TOOL_DEFINITIONS
-from mechtrace_attribution._audit.tree import in_tree_order
+from mechtrace._export import _catalogues
+from mechtrace_attribution._queries.tree import in_tree_order
 from mechtrace_attribution._views.snapshot import Snapshot
 
 _WINDOW = 200  # matching is at best quadratic, so it looks this many spans ahead

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace_attribution._audit.tree import with_placeholders
+from mechtrace_attribution._queries.tree import with_placeholders
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._views.snapshot import Snapshot
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from mechtrace_attribution._audit.drift_report import Drift
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._paths.api import PathEfficiency, paths
+from mechtrace_attribution._queries.drift_report import Drift
 from mechtrace_attribution._views.snapshot import Snapshot
 
 REFERENCES = ("reference.yaml", "tool-world.json")  # in the store's folder

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import mechtrace as mt
-from mechtrace._otlp import put_attributes
+from mechtrace._export._otlp import put_attributes
 from tests.attribution.drift.catalogues import FIND, LOOKUP, MAIL
 from tests.helpers import SECOND, Story, inbox_batches
 

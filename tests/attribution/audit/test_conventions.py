@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import mechtrace_attribution as ma
-from mechtrace._content import content_hash, count_words
+from mechtrace._capture._content import content_hash, count_words
 from tests.helpers import SECOND, deliver
 
 OLD, NEW = "The billing host is db-17.internal", "The billing host is db-42.internal"

@@ -5,7 +5,7 @@ from opentelemetry import trace
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace import _capture
+from mechtrace._capture import _capture
 
 STEPS = [f"- Step {n}: check valve V{n} and note its pressure in the log." for n in range(400)]
 

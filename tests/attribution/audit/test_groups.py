@@ -9,9 +9,9 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._otlp import put_attributes
-from mechtrace_attribution._audit import report, scores
+from mechtrace._export._otlp import put_attributes
 from mechtrace_attribution._audit.groups import cache, dealing, job
+from mechtrace_attribution._queries import report, scores
 from tests.attribution.audit.tangle import results, tangle
 from tests.helpers import SECOND, Story, deliver, inbox_batches, span_in
 

@@ -8,11 +8,11 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace import _replay
-from mechtrace._hits import keyed_hits, search_hits
+from mechtrace._capture._hits import keyed_hits, search_hits
+from mechtrace._reruns import _replay
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame import recording
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from tests.helpers import cli, cli_json, script
 from tests.tracing.test_interventions import SHAPES
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import mechtrace as mt
-from mechtrace._tool_definitions import Tool, tools_in
+from mechtrace._tools._tool_definitions import Tool, tools_in
 from mechtrace_attribution._drift.audiences import settled
 from mechtrace_attribution._drift.changes import between
 from mechtrace_attribution._drift.neighbours import Neighbours

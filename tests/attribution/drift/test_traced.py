@@ -4,7 +4,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._otlp import put_attributes
+from mechtrace._export._otlp import put_attributes
 from tests.attribution.drift.catalogues import FIND, LOOKUP, MAIL, REFUND, tool
 from tests.helpers import cli, cli_json, deliver
 

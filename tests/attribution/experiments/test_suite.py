@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mechtrace._callables import meets
+from mechtrace._runner._callables import meets
 from mechtrace_attribution import MechtraceError
 from mechtrace_attribution._experiments import suite
 

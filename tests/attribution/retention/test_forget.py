@@ -11,7 +11,7 @@ import mechtrace_attribution as ma
 from mechtrace_attribution import _triage
 from tests.attribution.audit.test_conventions import Agent, search, write
 from tests.attribution.audit.test_mapping import MAPPING, call, find, save
-from tests.attribution.ingest.logs import Transcript
+from tests.attribution.importers.logs import Transcript
 from tests.attribution.retention.histories import files_with, findings, moment
 from tests.helpers import SECOND, Story, cli, cli_json, deliver, inbox_batches, rows, span_in
 

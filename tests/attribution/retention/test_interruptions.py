@@ -11,7 +11,7 @@ import pytest
 import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace_attribution import _triage
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from tests.attribution.retention.histories import files_with, findings, moment
 from tests.helpers import Story, rows
 

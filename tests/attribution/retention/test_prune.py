@@ -8,11 +8,11 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace_attribution._retention import remnants
+from mechtrace_attribution._retention import tombstones
 from mechtrace_attribution._store.manifest import Manifest
 from tests.attribution.audit.test_conventions import Agent, search, write
 from tests.attribution.audit.test_mapping import MAPPING, find, save
-from tests.attribution.ingest.logs import Transcript
+from tests.attribution.importers.logs import Transcript
 from tests.attribution.retention.histories import files_with, findings, moment
 from tests.helpers import cli, cli_json, deliver, inbox_batches, rows, span_in
 
@@ -101,7 +101,7 @@ def test_what_kept_a_version_from_being_called_unread_stays(story):
 
 
 def test_only_a_key_with_very_many_versions_loses_its_oldest_texts(story, monkeypatch):
-    monkeypatch.setattr(remnants, "ENDED_TEXTS", 2)
+    monkeypatch.setattr(tombstones, "ENDED_TEXTS", 2)
     for key in ("calm", "quoted"):
         for n in range(6):
             story.write(key, f"The {key} host is db-100{n}.internal", user=key)

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, TracesData
 
-from mechtrace._content import content_hash
-from mechtrace._otlp import put_attributes
+from mechtrace._capture._content import content_hash
+from mechtrace._export._otlp import put_attributes
 from mechtrace_attribution._store import segments
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import table_of
 from tests.faults.stores import files_of, frame, held, named, with_segments

@@ -8,10 +8,10 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._inbox import seal
+from mechtrace._export._inbox import seal
 from mechtrace_attribution import _triage
 from mechtrace_attribution._audit.groups import cache
-from mechtrace_attribution._store.fold import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date
 from tests.attribution.blame.test_stored import blame, failed_run
 from tests.attribution.experiments.test_experiments import AGENTS, SUITE
 from tests.attribution.retention.histories import files_with

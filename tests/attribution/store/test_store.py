@@ -11,8 +11,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, TracesDa
 
 import mechtrace as mt
 import mechtrace_attribution as ma
-from mechtrace._otlp import put_attributes
-from mechtrace_attribution._store import fold
+from mechtrace._export._otlp import put_attributes
+from mechtrace_attribution._store import ingest
 from mechtrace_attribution._store.manifest import Manifest
 from tests.helpers import cli_json, deliver, rows
 
@@ -74,7 +74,7 @@ def test_of_two_copies_the_newer_importers_wins_then_the_later_one(tmp_path):
 
 
 def test_small_segments_are_merged_and_the_inbox_emptied(tmp_path, monkeypatch):
-    monkeypatch.setattr(fold, "_READER_GRACE_SECONDS", 0)
+    monkeypatch.setattr(ingest, "_READER_GRACE_SECONDS", 0)
     for number in range(20):
         deliver(tmp_path / "s", [batch(number + 1)])
         ma.open(tmp_path / "s")
@@ -110,7 +110,7 @@ def test_a_dead_writers_damaged_file_is_set_aside_and_the_rest_kept(tmp_path, ca
     assert "set-aside" in caplog.text
 
 
-@pytest.mark.parametrize("step", [(Manifest, "save"), (Path, "unlink"), (fold, "merge_small")])
+@pytest.mark.parametrize("step", [(Manifest, "save"), (Path, "unlink"), (ingest, "merge_small")])
 def test_a_fold_stopped_at_any_step_loses_and_doubles_nothing(tmp_path, monkeypatch, step):
     def killed(*args, **kwargs):
         raise KeyboardInterrupt

@@ -11,7 +11,7 @@ import pytest
 import mechtrace_attribution as ma
 from examples import hermes_sessions as example
 from examples.hermes_sessions import NEW, OLD, QUESTION, SKILL
-from mechtrace._content import hash_key
+from mechtrace._capture._content import hash_key
 from mechtrace._integrations.hermes import prompt
 from mechtrace._integrations.hermes.session import Session
 from tests.helpers import ROOT, rows

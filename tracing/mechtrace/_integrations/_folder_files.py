@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from opentelemetry.context import Context
 
-from mechtrace import _context
 from mechtrace import _conventions as names
-from mechtrace._block import Attributes
-from mechtrace._capture import MAX_RECORDS_TEXT, UNSET, Capture
-from mechtrace._content import as_text, key_text
+from mechtrace._capture._capture import MAX_RECORDS_TEXT, UNSET, Capture
+from mechtrace._capture._content import as_text, key_text
+from mechtrace._core import _context
 from mechtrace._integrations import _folder_seen, _front_matter
 from mechtrace._integrations._shared import chosen_scope, current_run, remember, skippable
 from mechtrace._integrations._spanning import begin_aside, end_aside, process
-from mechtrace._state import Delete, Read, Write
+from mechtrace._spans._block import Attributes
+from mechtrace._spans._state import Delete, Read, Write
 from mechtrace._warnings import warn_once
 
 real_open: Callable[..., Any] = io.open

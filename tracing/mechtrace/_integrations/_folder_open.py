@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import IO, Any
 
 import mechtrace as mt
-from mechtrace import _hits, _plan
-from mechtrace._content import key_text
+from mechtrace._capture import _hits
+from mechtrace._capture._content import key_text
+from mechtrace._core import _plan
 from mechtrace._integrations import _front_matter
 from mechtrace._integrations._folder_files import Artifact, real_open, text_of
 from mechtrace._integrations._shared import harmless
-from mechtrace._sieve import Request, Sieve
+from mechtrace._reruns._read_filter import Request, Sieve
 
 _TROUBLE = "an access to a traced file could not be recorded"
 

@@ -9,10 +9,10 @@ from collections import OrderedDict
 from pathlib import Path
 
 from mechtrace import _conventions as names
-from mechtrace import _plan, _recorder
-from mechtrace._content import content_hash
+from mechtrace._capture._content import content_hash
+from mechtrace._core import _plan, _recorder
+from mechtrace._export._modes import make_file, make_folder
 from mechtrace._integrations._shared import current_run, joining_run, remember
-from mechtrace._modes import make_file, make_folder
 
 Identity = tuple[str, ...]
 FOLDER = "files_seen"

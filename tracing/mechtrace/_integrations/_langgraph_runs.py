@@ -8,11 +8,11 @@ from langchain_core.messages import BaseMessage, BaseMessageChunk, convert_to_me
 from langgraph.pregel import Pregel
 from langgraph.types import Command, GraphOutput
 
-from mechtrace._capture import UNSET
-from mechtrace._decorate import traced
+from mechtrace._capture._capture import UNSET
 from mechtrace._integrations import _langgraph_state
 from mechtrace._integrations._shared import current_run, harmless, within_run
 from mechtrace._integrations._wrapping import replace_method, replace_private
+from mechtrace._spans._decorate import traced
 
 _DEPTH = 4  # (namespace, mode, {node: {"messages": [...]}})
 _TROUBLE = "a graph's run could not be traced whole"

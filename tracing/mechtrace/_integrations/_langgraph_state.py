@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph.channels import BaseChannel
 
-from mechtrace._content import as_text
+from mechtrace._capture._content import as_text
 
 _ROOT = "__root__"  # the one channel of a state that has no fields
 

@@ -18,8 +18,8 @@ from langgraph.store.base import NOT_PROVIDED, BaseStore, GetOp, Item, PutOp, Se
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 import mechtrace as mt
-from mechtrace import _recorder
-from mechtrace._content import key_text
+from mechtrace._capture._content import key_text
+from mechtrace._core import _recorder
 from mechtrace._integrations import _searches
 from mechtrace._integrations._searches import Hit
 from mechtrace._integrations._shared import (
@@ -31,7 +31,7 @@ from mechtrace._integrations._shared import (
     within_run,
 )
 from mechtrace._integrations._wrapping import Call, arguments, side_by_side, trace_method
-from mechtrace._state import Delete, Read, Write
+from mechtrace._spans._state import Delete, Read, Write
 from mechtrace._warnings import warn_once
 
 Namespace = tuple[str, ...]

@@ -7,13 +7,15 @@ from typing import Any, Protocol
 
 import mechtrace as mt
 from mechtrace import _conventions as names
-from mechtrace import _mapping, _plan, _recorder, _tool_gate
-from mechtrace._block import Attributes
-from mechtrace._capture import UNSET, Capture, Item
-from mechtrace._inbox import store_path
+from mechtrace import _mapping
+from mechtrace._capture._capture import UNSET, Capture, Item
+from mechtrace._core import _plan, _recorder
+from mechtrace._export._inbox import store_path
 from mechtrace._integrations._shared import harmless, skippable
-from mechtrace._mapping import Operation, ToolMap
-from mechtrace._state import Delete, Read, Write
+from mechtrace._mapping._rules import Operation, ToolMap
+from mechtrace._reruns import _tool_gate
+from mechtrace._spans._block import Attributes
+from mechtrace._spans._state import Delete, Read, Write
 from mechtrace._warnings import warn_once
 
 SKIPPED = "ok"

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
-from mechtrace._capture import UNSET
+from mechtrace._capture._capture import UNSET
 from mechtrace._integrations._mapped_tools import SKIPPED, ToolError
 
 

@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from mechtrace._content import as_text
-from mechtrace._state import Read
+from mechtrace._capture._content import as_text
+from mechtrace._spans._state import Read
 
 _MESSAGE = re.compile(r"(user|assistant|system|developer): (.*)", re.DOTALL)
 _CALL = re.compile(r"tool (\S+?)\((\{.*?\}|)\): (.*)", re.DOTALL)

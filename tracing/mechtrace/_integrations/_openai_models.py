@@ -6,11 +6,11 @@ from contextvars import ContextVar
 from typing import Any
 
 import mechtrace as mt
-from mechtrace._calls import ModelCall
 from mechtrace._integrations._openai_history import text_in
 from mechtrace._integrations._shared import harmless
 from mechtrace._integrations._spanning import begin_aside, end_aside
 from mechtrace._integrations._wrapping import replace_method
+from mechtrace._spans._calls import ModelCall
 
 _PARAMETERS = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")

@@ -9,8 +9,8 @@ from typing import Any
 from agents import tool as sdk
 
 import mechtrace as mt
-from mechtrace._capture import UNSET
-from mechtrace._content import as_text
+from mechtrace._capture._capture import UNSET
+from mechtrace._capture._content import as_text
 from mechtrace._integrations import mcp
 from mechtrace._integrations._mapped_tools import SKIPPED, Mapping, ToolError, mapped_call
 

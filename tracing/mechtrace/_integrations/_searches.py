@@ -12,12 +12,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import mechtrace as mt
-from mechtrace import _journal, _plan, _replay
-from mechtrace._capture import Item
-from mechtrace._content import key_text
+from mechtrace._capture._capture import Item
+from mechtrace._capture._content import key_text
+from mechtrace._core import _plan
+from mechtrace._core._plan import Plan
+from mechtrace._core._rerun import Rerun
 from mechtrace._integrations._wrapping import began_with
-from mechtrace._plan import Plan, Rerun
-from mechtrace._state import Read
+from mechtrace._reruns import _journal, _replay
+from mechtrace._spans._state import Read
 
 
 class Hit(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import mechtrace as mt
-from mechtrace import _context, _recorder
-from mechtrace._calls import Run
-from mechtrace._state import Delete, Write
+from mechtrace._core import _context, _recorder
+from mechtrace._spans._calls import Run
+from mechtrace._spans._state import Delete, Write
 from mechtrace._warnings import warn_of_bug, warn_once
 
 C = TypeVar("C", Write, Delete)

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import mechtrace as mt
-from mechtrace import _context, _plan, _recorder
-from mechtrace._block import Block
-from mechtrace._calls import Run
+from mechtrace._core import _context, _plan, _recorder
 from mechtrace._integrations._shared import joining_run, within_run
+from mechtrace._spans._block import Block
+from mechtrace._spans._calls import Run
 
 
 def begin_aside(block: Block) -> None:

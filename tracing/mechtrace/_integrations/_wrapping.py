@@ -12,9 +12,9 @@ from typing import Any
 
 from opentelemetry import trace
 
-from mechtrace import _context, _plan, _recorder
-from mechtrace._block import Block
+from mechtrace._core import _context, _plan, _recorder
 from mechtrace._integrations._shared import harmless
+from mechtrace._spans._block import Block
 from mechtrace._warnings import warn_once
 
 

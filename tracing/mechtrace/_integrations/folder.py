@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import mechtrace as mt
-from mechtrace import _plan, _recorder
+from mechtrace._core import _plan, _recorder
 from mechtrace._integrations import _folder_files as files
 from mechtrace._integrations._folder_files import Artifact
 from mechtrace._integrations._folder_open import Opening

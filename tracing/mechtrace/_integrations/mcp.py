@@ -13,14 +13,14 @@ from mcp import Client, ClientSession
 
 import mechtrace as mt
 from mechtrace import _conventions as names
-from mechtrace._block import Attributes
-from mechtrace._calls import ToolCall
-from mechtrace._capture import UNSET, Capture
+from mechtrace._capture._capture import UNSET, Capture
 from mechtrace._integrations._mapped_tools import Mapping, mapped_call
 from mechtrace._integrations._mcp_results import McpResults
 from mechtrace._integrations._shared import chosen_scope, current_run, harmless, joining_run
 from mechtrace._integrations._spanning import StandingRun, process
 from mechtrace._integrations._wrapping import replace_method, through
+from mechtrace._spans._block import Attributes
+from mechtrace._spans._calls import ToolCall
 
 _RESULTS = McpResults()
 

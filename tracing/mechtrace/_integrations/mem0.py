@@ -10,7 +10,7 @@ from typing import Any
 from mem0 import AsyncMemory, Memory  # type: ignore[import-untyped]
 
 import mechtrace as mt
-from mechtrace._content import as_text, key_text
+from mechtrace._capture._content import as_text, key_text
 from mechtrace._integrations import _searches
 from mechtrace._integrations._searches import Hit
 from mechtrace._integrations._shared import (
@@ -22,7 +22,7 @@ from mechtrace._integrations._shared import (
     within_run,
 )
 from mechtrace._integrations._wrapping import Call, arguments, began_with, side_by_side, trace_method
-from mechtrace._state import Delete, Write
+from mechtrace._spans._state import Delete, Write
 from mechtrace._warnings import warn_once
 
 Record = dict[str, Any]

@@ -12,11 +12,11 @@ from typing import Any
 import agents  # noqa: F401 - so that `instrument` can say that it is not installed
 
 import mechtrace as mt
-from mechtrace._calls import Step
 from mechtrace._integrations import _openai_history, _openai_models, _openai_tools, mcp
 from mechtrace._integrations._mapped_tools import Mapping
 from mechtrace._integrations._shared import chosen_scope, harmless, within_run
 from mechtrace._integrations._wrapping import replace_private
+from mechtrace._spans._calls import Step
 
 Original = Callable[..., Awaitable[Any]]
 

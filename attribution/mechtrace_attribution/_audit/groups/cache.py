@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import polars as pl
 
-from mechtrace._mapping import ToolMap
-from mechtrace._modes import follow, make_folder
+from mechtrace._export._modes import follow, make_folder
+from mechtrace._mapping._rules import ToolMap
 from mechtrace_attribution._audit.database import FAILURES, Database, Rules, StepError
 from mechtrace_attribution._audit.groups import dealing, gather, job
 from mechtrace_attribution._audit.groups.changes import Changes

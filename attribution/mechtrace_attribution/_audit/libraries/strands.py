@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mechtrace._content import as_text
-from mechtrace._values import mappings
+from mechtrace._capture._content import as_text
+from mechtrace._capture._values import mappings
 from mechtrace_attribution._audit.libraries.span import Meaning, Span, lines, loaded, shown
 
 MARK = r'"gen_ai\.(system|provider\.name)":"strands-agents"'

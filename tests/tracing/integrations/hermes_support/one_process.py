@@ -11,7 +11,7 @@ from hermes_state import SessionDB
 from run_agent import AIAgent
 
 import mechtrace as mt
-from mechtrace._content import hash_key
+from mechtrace._capture._content import hash_key
 from mechtrace._integrations.hermes import request, spans
 
 url, old, new = sys.argv[1:]

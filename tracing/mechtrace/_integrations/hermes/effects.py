@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from mechtrace import _conventions as names
-from mechtrace._capture import UNSET, Item
-from mechtrace._content import hash_key
+from mechtrace._capture._capture import UNSET, Item
+from mechtrace._capture._content import hash_key
+from mechtrace._capture._values import decoded, mapping, mappings, message_text, string
 from mechtrace._integrations.hermes import prompt
-from mechtrace._values import decoded, mapping, mappings, message_text, string
 
 
 class Span(Protocol):

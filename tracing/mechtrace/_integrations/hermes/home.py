@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from mechtrace._capture._values import decoded, message_text
 from mechtrace._integrations.hermes import prompt
-from mechtrace._values import decoded, message_text
 
 AGENT = "hermes"
 DATABASE = "state.db"

@@ -12,13 +12,14 @@ from hermes_constants import get_hermes_home  # type: ignore[import-not-found]
 from tools.skill_provenance import is_background_review  # type: ignore[import-not-found]
 
 import mechtrace as mt
-from mechtrace import _context, _recorder, _tool_gate
+from mechtrace._capture._values import message_text
+from mechtrace._core import _context, _recorder
 from mechtrace._integrations._shared import harmless
 from mechtrace._integrations.hermes import request as requests
 from mechtrace._integrations.hermes.session import session_in
 from mechtrace._integrations.hermes.tool_call import ToolCall
 from mechtrace._integrations.hermes.turn import Turn
-from mechtrace._values import message_text
+from mechtrace._reruns import _tool_gate
 
 _WRITERS = ("memory", "skill_manage")
 _READERS = ("skills_list", "skill_view", "session_search")

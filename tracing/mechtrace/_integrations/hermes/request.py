@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mechtrace._values import mapping, mappings
+from mechtrace._capture._values import mapping, mappings
 
 Request = dict[str, Any]
 _SYSTEM_FIELDS = ("system", "instructions")

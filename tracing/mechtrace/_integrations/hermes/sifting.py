@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from mechtrace import _plan, _recorder
-from mechtrace._capture import UNSET, Item
-from mechtrace._content import as_text
-from mechtrace._context import RunState
+from mechtrace._capture._capture import UNSET, Item
+from mechtrace._capture._content import as_text
+from mechtrace._core import _plan, _recorder
+from mechtrace._core._context import RunState
 from mechtrace._integrations.hermes.spans import Span
-from mechtrace._sieve import Request, Sieve
+from mechtrace._reruns._read_filter import Request, Sieve
 
 
 def sift(read: Span, run: RunState | None, *, replay: bool = True) -> dict[Any, str] | None:

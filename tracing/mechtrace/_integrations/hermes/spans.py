@@ -14,9 +14,9 @@ from typing import Any
 from opentelemetry import trace
 
 from mechtrace import _conventions as names
-from mechtrace import _plan, _recorder
-from mechtrace._capture import Capture, Item
-from mechtrace._context import Node
+from mechtrace._capture._capture import Capture, Item
+from mechtrace._core import _plan, _recorder
+from mechtrace._core._context import Node
 from mechtrace._integrations.hermes.home import AGENT
 
 # Above any importer's, so that of two copies of a span the store keeps the one that was seen live.

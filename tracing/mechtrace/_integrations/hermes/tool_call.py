@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from mechtrace import _conventions as names
-from mechtrace import _plan
-from mechtrace._capture import UNSET, Item
-from mechtrace._content import as_text
+from mechtrace._capture._capture import UNSET, Item
+from mechtrace._capture._content import as_text
+from mechtrace._capture._values import mapping, mappings, string
+from mechtrace._core import _plan
 from mechtrace._integrations.hermes import effects, home, prompt, spans
 from mechtrace._integrations.hermes.sifting import sift
 from mechtrace._integrations.hermes.turn import Turn
-from mechtrace._values import mapping, mappings, string
 
 Result = dict[str, Any]
 

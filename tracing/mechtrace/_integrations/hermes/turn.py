@@ -4,13 +4,13 @@ import json
 from typing import Any
 
 from mechtrace import _conventions as names
-from mechtrace._capture import Item
-from mechtrace._context import Node
+from mechtrace._capture._capture import Item
+from mechtrace._capture._values import mapping, message_text
+from mechtrace._core._context import Node
 from mechtrace._integrations.hermes import effects, home, prompt, request
 from mechtrace._integrations.hermes.session import Session
 from mechtrace._integrations.hermes.sifting import sift
 from mechtrace._integrations.hermes.spans import Run, Span, any_anchor
-from mechtrace._values import mapping, message_text
 
 
 class Turn:

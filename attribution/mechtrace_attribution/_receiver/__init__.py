@@ -1,0 +1,1 @@
+"""Takes spans in over OTLP/HTTP and OTLP/gRPC."""

@@ -1,0 +1,82 @@
+"""`mechtrace serve`."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mechtrace_cli._commands import options
+from mechtrace_cli._render.output import say
+
+_LOOPBACK = "127.0.0.1"
+
+
+def serve(
+    store: options.Store = None,
+    port: options.Port = None,
+    grpc_port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="For OTLP/gRPC. 0 picks a free one.", show_default="4317, or a free one"
+        ),
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address. Any but loopback needs a token.")] = _LOOPBACK,
+    token: Annotated[
+        str | None, typer.Option(help="What clients and browsers must give.", show_default="$MECHTRACE_TOKEN")
+    ] = None,
+    grace: options.Grace = 3,
+    skew: options.Skew = 2.0,
+    settle: options.Settle = 0.0,
+    no_mask: options.NoMask = False,
+) -> None:
+    """Serve the dashboard, and receive spans over OTLP/HTTP and gRPC."""
+    serve_store(
+        store, port, grace, skew, settle, grpc_port=grpc_port, host=host, token=token, masks=not no_mask
+    )
+
+
+def serve_store(
+    store: Path | None,
+    port: int | None,
+    grace: int = 3,
+    skew: float = 2.0,
+    settle: float = 0.0,
+    *,
+    grpc_port: int | None = None,
+    host: str = _LOOPBACK,
+    token: str | None = None,
+    masks: bool = True,
+) -> None:
+    import mechtrace_attribution as ma
+    from mechtrace_attribution._receiver import server
+    from mechtrace_dashboards._app import create_app
+
+    host = host.strip().strip("[]").lower() or _LOOPBACK
+    token = (token or os.environ.get("MECHTRACE_TOKEN", "")).strip() or None
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+
+    def announce(bound: int, grpc_bound: int) -> None:
+        http, grpc = (f"http://{server.with_port(name, number)}" for number in (bound, grpc_bound))
+        moved = grpc_port is None and grpc_bound != server.USUAL_GRPC_PORT
+        lines = [
+            f"Dashboard at {http}/ (Ctrl-C stops it)",
+            f"OTLP/HTTP at {http}/v1/traces",
+            f"OTLP/gRPC at {grpc}" + (f" (port {server.USUAL_GRPC_PORT} is taken)" if moved else ""),
+            "To send spans here, paste this where your agent runs:",
+            f"  export OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={http}/v1/traces"
+            " OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf",
+        ]
+        if token:
+            lines += [
+                '  export OTEL_EXPORTER_OTLP_TRACES_HEADERS="authorization=Bearer%20$MECHTRACE_TOKEN"',
+                "Set MECHTRACE_TOKEN there first. The dashboard asks for the token once.",
+            ]
+        for line in lines:
+            say(line, error=True)
+
+    opened = ma.open(store, grace=grace, skew=skew, settle=settle, create=True)
+    server.serve(
+        opened.path, lambda: create_app(opened).server, host, port, grpc_port, token, announce, masks
+    )

@@ -1,0 +1,145 @@
+"""Prints one run: its call tree, the write behind each read, and its findings."""
+
+from collections import defaultdict
+from typing import Any
+
+import polars as pl
+
+from mechtrace_attribution import Pathway, Store
+from mechtrace_attribution._triage import marked
+from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_cli._render.output import (
+    SEVERITY_STYLES,
+    Piece,
+    figure,
+    one_line,
+    plural,
+    print_json,
+    say,
+    say_wrapped,
+)
+
+_HITS_SHOWN = 5
+_CHAINS_SHOWN = 10
+_MAX_INDENT = 30
+
+
+def print_run(opened: Store, run_id: str, *, as_json: bool) -> None:
+    store = Snapshot(opened)
+    run = store.run(run_id)
+    spans, reads = store.tree(run["run_id"]), store.reads(run["run_id"])
+    findings = store.audit().findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
+    findings = marked(findings, store.path)
+    pathway = store.pathway(run["run_id"])
+    if as_json:
+        score = {
+            "score": pathway.score,
+            "explanation": pathway.explanation,
+            "chain": pathway.chain.to_dicts(),
+        }
+        print_json(
+            {
+                "run": run,
+                "pathway": score,
+                "spans": spans.to_dicts(),
+                "reads": reads.to_dicts(),
+                "findings": findings.to_dicts(),
+            }
+        )
+        return
+    pruned = store.pruned([*reads["write_run_id"], *reads["ended_run_id"]])
+    _print_header(run)
+    hits = defaultdict(list)
+    for read in reads.filter(pl.col("version_id").is_not_null(), pl.col("kind") != "skill_list").iter_rows(
+        named=True
+    ):
+        hits[read["span_id"]].append(read)
+    say()
+    say(
+        *(
+            piece
+            for span in spans.iter_rows(named=True)
+            for piece in _span_lines(span, hits[span["span_id"]], pruned)
+        )
+    )
+    _print_pathway(pathway, pruned)
+    for finding in findings.iter_rows(named=True):
+        fate = finding["triage"] if finding["active"] else "mended"
+        state = finding["evidence"] + ("" if fate == "open" else f", {fate}")
+        say((finding["kind"], SEVERITY_STYLES[finding["severity"]]), (f" ({state})", "dim"))
+        say_wrapped(finding["message"], "  ")
+
+
+def _print_header(run: dict[str, Any]) -> None:
+    flags = {
+        "failed": run["failed"],
+        "unfinished": not run["finished"],
+        "spans are missing": run["incomplete"],
+    }
+    facts = [
+        f"scope {run['scope']}",
+        f"{run['start_time']:%Y-%m-%d %H:%M:%S} UTC",
+        plural(run["spans"], "span"),
+    ]
+    facts += [f"score {run['score']:g}"] if run["score"] is not None else []
+    say((f"Run {run['run_id']}", "bold"), "  ", ", ".join(facts + [flag for flag, on in flags.items() if on]))
+    for name in ("input", "output"):
+        if run[name]:
+            say((f"{name:<7}", "dim"), one_line(run[name], 200))
+
+
+def _print_pathway(pathway: Pathway, pruned: set[str]) -> None:
+    say(
+        (f"pathway {figure(pathway.score, 'g')}", "bold"),
+        f": {pathway.explanation}",
+    )
+    for link in pathway.chain.head(_CHAINS_SHOWN).iter_rows(named=True):
+        written = f"written {_in_run(link['write_run_id'], pruned)}" if link["traced"] else "no traced write"
+        read = "read here" if link["was_current"] else "read here, no longer current"
+        delivered = {True: "in a prompt", False: "in no prompt", None: "prompt not recorded"}[
+            link["delivered"]
+        ]
+        used = {False: "no sign of use", None: "use not observable"}.get(link["used"])
+        place = f"the call to {link['use_tool']}" if link["use_tool"] else "the output"
+        say(
+            f"  {link['channel']} {one_line(link['key'], 40)} ",
+            (f'"{one_line(link["excerpt"] or "", 60)}"', "dim"),
+        )
+        say(
+            "    ",
+            " -> ".join([written, read, delivered, used or f"used in {place} ({', '.join(link['words'])})"]),
+        )
+    if len(pathway.chain) > _CHAINS_SHOWN:
+        say((f"  ... and {len(pathway.chain) - _CHAINS_SHOWN:,} more (--json lists them)", "dim"))
+    say()
+
+
+def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]], pruned: set[str]) -> list[Piece]:
+    indent = "  " * min(span["depth"], _MAX_INDENT)
+    milliseconds = span["duration_ms"]
+    took = f"{milliseconds:,.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+    pieces: list[Piece] = [(f"{took:>10}  ", "dim"), indent, one_line(span["name"], 70)]
+    notes = [] if span["name"].startswith(span["kind"]) or span["kind"] == "step" else [span["kind"]]
+    notes += [plural(span["hits"], "hit")] if span["hits"] is not None else []
+    notes += ["not observable"] * span["unobservable"] + ["parent missing"] * span["orphan"]
+    notes += [f"withheld: {one_line(', '.join(span['withheld']), 60)}"] if span["withheld"] else []
+    notes += [f"depth {span['depth']}"] * (span["depth"] > _MAX_INDENT)
+    pieces += [(f"  ({', '.join(notes)})", "dim")] if notes else []
+    pieces += (
+        [(f"  failed: {one_line(span['error'] or 'no reason given', 80)}", "red")] if span["failed"] else []
+    )
+    pieces += [(f"  ! {kind}", "bold red") for kind in span["findings"]]
+    margin = f"\n{' ' * 12}{indent}  "
+    for hit in hits[:_HITS_SHOWN]:
+        origin = f"written {_in_run(hit['write_run_id'], pruned)}"
+        text = f'"{one_line(hit["content"], 50)}"' if hit["content"] else hit["key"]
+        pieces.append((f"{margin}<- {text} {origin if hit['traced'] else '(no traced write)'}", "cyan"))
+        if hit["ended_by"]:
+            pieces.append((f", {hit['ended_by']} {_in_run(hit['ended_run_id'], pruned)}", "cyan"))
+    if len(hits) > _HITS_SHOWN:
+        pieces.append((f"{margin}... and {len(hits) - _HITS_SHOWN:,} more (--json lists them)", "dim"))
+    return [*pieces, "\n"]
+
+
+def _in_run(run_id: str | None, pruned: set[str]) -> str:
+    return "outside any run" if run_id is None else f"in run {run_id}" + " (pruned)" * (run_id in pruned)

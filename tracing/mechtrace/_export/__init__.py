@@ -1,0 +1,1 @@
+"""Delivers finished spans to the store's inbox and to a collector."""

@@ -1,0 +1,1 @@
+"""What an intervention or a rerun does to reads and tool calls."""

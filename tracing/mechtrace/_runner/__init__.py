@@ -1,0 +1,1 @@
+"""The process in which experiments and blame call the user's agent."""

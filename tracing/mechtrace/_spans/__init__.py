@@ -1,0 +1,1 @@
+"""The blocks and decorators that make each kind of span."""
