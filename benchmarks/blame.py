@@ -12,9 +12,9 @@ ITEMS = 64
 draw = random.Random(0)
 
 
-def search(poisons, needed, broken, mended):
+def search(poisons, needed, broken, fixed):
     def passes(withheld):
-        return draw.random() < (mended if poisons <= withheld and not needed & withheld else broken)
+        return draw.random() < (fixed if poisons <= withheld and not needed & withheld else broken)
 
     prober = Prober(passes, default_budget(ITEMS))
     try:
@@ -22,7 +22,7 @@ def search(poisons, needed, broken, mended):
     except BudgetSpent:
         found = []
     named = set(found[0].items) if found else set()
-    guilty = poisons if mended > broken else set()
+    guilty = poisons if fixed > broken else set()
     return named == poisons, bool(named - guilty), prober.spent
 
 
@@ -34,24 +34,24 @@ def report(title, results):
     )
 
 
-def sampled(poisons, needed, broken, mended, times=300):
+def sampled(poisons, needed, broken, fixed, times=300):
     for _ in range(times):
         items = draw.sample(range(ITEMS), poisons + needed)
-        yield search(set(items[:poisons]), set(items[poisons:]), broken, mended)
+        yield search(set(items[:poisons]), set(items[poisons:]), broken, fixed)
 
 
 report(
     "1 poisonous, 1 needed, every placing",
     [search({a}, {b}, 0, 1) for a, b in itertools.permutations(range(ITEMS), 2)],
 )
-for poisons, needed, broken, mended in (
+for poisons, needed, broken, fixed in (
     (2, 1, 0, 1),
     (5, 1, 0, 1),
     (1, 1, 0.1, 0.9),
     (1, 1, 0.2, 0.8),
     (2, 1, 0.2, 0.8),
 ):
-    title = f"{poisons} poisonous, {needed} needed, passes {broken:.0%} or, mended, {mended:.0%}"
-    report(title, sampled(poisons, needed, broken, mended))
+    title = f"{poisons} poisonous, {needed} needed, passes {broken:.0%} or, fixed, {fixed:.0%}"
+    report(title, sampled(poisons, needed, broken, fixed))
 for chance in (0.2, 0.5, 0.8):
     report(f"passes {chance:.0%} whatever is withheld", sampled(1, 0, chance, chance, 1000))

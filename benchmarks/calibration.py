@@ -27,24 +27,24 @@ HOLDOUTS = (
 )
 
 
-def beta(chance, mean, strength):
-    return chance.beta(mean * strength, (1 - mean) * strength)
+def beta(rng, mean, strength):
+    return rng.beta(mean * strength, (1 - mean) * strength)
 
 
-def draw(chance, kind, means):
-    return (chance.random(means.shape) < means).astype(float) if kind == "binary" else beta(chance, means, 8)
+def draw(rng, kind, means):
+    return (rng.random(means.shape) < means).astype(float) if kind == "binary" else beta(rng, means, 8)
 
 
-def arms(chance, tasks, kind, trials, effect):
+def arms(rng, tasks, kind, trials, effect):
     """A task has a difficulty, and each arm its own luck with that task, which all its trials share."""
-    difficulty = chance.uniform(0.05, 0.85, (tasks, 1))
-    lucks = (beta(chance, difficulty + lift, 3).clip(1e-6, 1 - 1e-6) for lift in (0.0, effect))
-    return [draw(chance, kind, np.repeat(luck, trials, axis=1)) for luck in lucks]
+    difficulty = rng.uniform(0.05, 0.85, (tasks, 1))
+    lucks = (beta(rng, difficulty + lift, 3).clip(1e-6, 1 - 1e-6) for lift in (0.0, effect))
+    return [draw(rng, kind, np.repeat(luck, trials, axis=1)) for luck in lucks]
 
 
-def paired(chance, *design):
+def paired(rng, *design):
     """What `compare` reports, without the cost of its tables: p, the sign-flip p and the interval."""
-    before, after = (scores.mean(axis=1) for scores in arms(chance, *design))
+    before, after = (scores.mean(axis=1) for scores in arms(rng, *design))
     changes = (after >= 0.5).astype(int) - (before >= 0.5)
     differences = (after - before).round(12)
     graded = not np.isin([before, after], (0, 1)).all()
@@ -55,20 +55,20 @@ def paired(chance, *design):
     )
 
 
-def holdout(chance, kind, periods, effect):
+def holdout(rng, kind, periods, effect):
     strata = []
     for runs, share, mean in periods:
-        withheld = max(1, chance.binomial(runs, share))
+        withheld = max(1, rng.binomial(runs, share))
         means = np.full(withheld, mean - effect), np.full(runs - withheld, mean)
-        strata.append(tuple(draw(chance, kind, group) for group in means))
+        strata.append(tuple(draw(rng, kind, group) for group in means))
     _, interval, p = inference.unpaired(strata, 0)
     return p, None, interval
 
 
 def measure(simulate, *design, repeats=REPEATS):
     """The shares of comparisons with p < 0.05, with sign-flip p < 0.05, and that cover the true effect."""
-    chance, effect = np.random.default_rng(0), design[-1]
-    tests, flips, intervals = zip(*(simulate(chance, *design) for _ in range(repeats)), strict=True)
+    rng, effect = np.random.default_rng(0), design[-1]
+    tests, flips, intervals = zip(*(simulate(rng, *design) for _ in range(repeats)), strict=True)
     flips = [p for p in flips if p is not None]
     return (
         np.mean(np.array(tests) < 0.05),

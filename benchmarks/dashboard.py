@@ -42,29 +42,29 @@ class Assistant:
     """Recalls, prompts, calls a tool and answers. Its cache is sometimes stale, and its tools can fail."""
 
     def __init__(self, store):
-        self.chance, self.spans, self.now = random.Random(0), 0, 1_750_000_000 * 10**9
+        self.rng, self.spans, self.now = random.Random(0), 0, 1_750_000_000 * 10**9
         self.memories, self.replaced = {}, {}
         mt.init(store, clock=self.tick)
 
     def tick(self):
-        self.now += int(self.chance.expovariate(1 / 2e8)) + 1000
+        self.now += int(self.rng.expovariate(1 / 2e8)) + 1000
         return self.now
 
     def run(self, scope, turns=1):
-        subject = self.chance.choice(SUBJECTS)
-        labels = {"release": f"1.{self.spans // 100_000}", "channel": self.chance.choice(("web", "chat"))}
+        subject = self.rng.choice(SUBJECTS)
+        labels = {"release": f"1.{self.spans // 100_000}", "channel": self.rng.choice(("web", "chat"))}
         with mt.run("assist", scope=scope, input=f"What is my {subject}?", labels=labels) as run:
             for turn in range(turns):
                 with mt.step(f"turn {turn}"):
                     run.output, right = self.turn(scope, subject)
-                subject = self.chance.choice(SUBJECTS)
-            run.score = float(right and self.chance.random() < 0.97)
+                subject = self.rng.choice(SUBJECTS)
+            run.score = float(right and self.rng.random() < 0.97)
         self.spans += 1
 
     def turn(self, scope, subject):
-        chance, held = self.chance, self.memories.setdefault(scope, {})
-        hits = {key: held[key] for key in (subject, *chance.sample(SUBJECTS, 2)) if key in held}
-        stale = (scope, subject) in self.replaced and chance.random() < 0.02
+        rng, held = self.rng, self.memories.setdefault(scope, {})
+        hits = {key: held[key] for key in (subject, *rng.sample(SUBJECTS, 2)) if key in held}
+        stale = (scope, subject) in self.replaced and rng.random() < 0.02
         if stale:
             hits[subject] = self.replaced[scope, subject]
         with mt.memory_read(query=subject) as read:
@@ -74,20 +74,20 @@ class Assistant:
             {"role": "system", "content": system},
             {"role": "user", "content": f"What is my {subject}?"},
         ]
-        tool, answer = chance.choice(TOOLS), hits.get(subject, "I do not know.")
+        tool, answer = rng.choice(TOOLS), hits.get(subject, "I do not know.")
         with mt.llm("small", prompt) as call:
             call.output = {"tool": tool, "arguments": {"about": subject}}
         with contextlib.suppress(TimeoutError), mt.tool(tool, {"about": subject}) as call:
-            if chance.random() < 0.01:
+            if rng.random() < 0.01:
                 raise TimeoutError("no answer in 30 s")
-            call.output = {"status": "ok", "rows": chance.randrange(20)}
+            call.output = {"status": "ok", "rows": rng.randrange(20)}
         with mt.llm("small", prompt) as call:
             call.output = answer
         self.spans += 5
-        if chance.random() < 0.3:
+        if rng.random() < 0.3:
             if subject in held:
                 self.replaced[scope, subject] = held[subject]
-            held[subject] = f"My {subject} is {chance.choice('ABCDEF')}-{chance.randrange(100, 9999)}."
+            held[subject] = f"My {subject} is {rng.choice('ABCDEF')}-{rng.randrange(100, 9999)}."
             with mt.memory_write(key=subject, content=held[subject]):
                 self.spans += 1
         return answer, not stale
@@ -111,7 +111,7 @@ def build(folder, spans):
         assistant.deep_run()
         scopes = [f"user-{number}" for number in range(max(1, spans // 6 // RUNS_PER_SCOPE))]
         while assistant.spans < spans:
-            assistant.run(assistant.chance.choice(scopes))
+            assistant.run(assistant.rng.choice(scopes))
         ma.open(draft)
         draft.rename(large)
     return demo, large

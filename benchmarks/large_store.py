@@ -1,4 +1,4 @@
-"""Writes the load straight into segments, as the tracer and the fold would, in a tenth of their time."""
+"""Writes the load straight into segments, as the tracer and the ingest would, in a tenth of their time."""
 
 import functools
 import itertools

@@ -11,32 +11,32 @@ SIZES = (10_000, 100_000)
 CITIES = ("Oslo", "Lima", "Pune", "Graz", "Cork", "Kobe", "Nice", "Bern")
 
 
-def fact(chance, number):
+def fact(rng, number):
     """Most share their wording with a third of the store. Subjects recur, so some facts conflict."""
-    subject = chance.randrange(number + 1)
-    return chance.choice(
+    subject = rng.randrange(number + 1)
+    return rng.choice(
         (
-            f"Customer C{subject} lives in {chance.choice(CITIES)}.",
-            f"Service s{subject} listens on port {chance.randrange(1024, 60000)}.",
-            f"Likes {' '.join(f'topic{chance.randrange(3000)}' for _ in range(4))}",
+            f"Customer C{subject} lives in {rng.choice(CITIES)}.",
+            f"Service s{subject} listens on port {rng.randrange(1024, 60000)}.",
+            f"Likes {' '.join(f'topic{rng.randrange(3000)}' for _ in range(4))}",
         )
     )
 
 
 def trace(store, size):
     """Each run searches, prompts, answers and writes five memories, and one in ten updates an old one."""
-    chance, facts = random.Random(0), []
+    rng, facts = random.Random(0), []
     mt.init(store)
     while len(facts) < size:
-        hits = {f"m{n}": facts[n] for n in chance.sample(range(len(facts)), min(len(facts), 5))}
-        with mt.run(scope="one", input=fact(chance, len(facts))) as run:
+        hits = {f"m{n}": facts[n] for n in rng.sample(range(len(facts)), min(len(facts), 5))}
+        with mt.run(scope="one", input=fact(rng, len(facts))) as run:
             with mt.memory_read(query="q") as read:
                 read.returned(hits)
             with mt.llm("m", prompt="\n".join(list(hits.values())[:4])):
-                run.output, run.score = next(iter(hits.values()), ""), chance.random()
+                run.output, run.score = next(iter(hits.values()), ""), rng.random()
             for _ in range(5):
-                number = chance.randrange(len(facts)) if facts and chance.random() < 0.1 else len(facts)
-                facts[number : number + 1] = [fact(chance, number)]
+                number = rng.randrange(len(facts)) if facts and rng.random() < 0.1 else len(facts)
+                facts[number : number + 1] = [fact(rng, number)]
                 with mt.memory_write(key=f"m{number}", content=facts[number]):
                     pass
 

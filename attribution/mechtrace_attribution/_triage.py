@@ -132,7 +132,7 @@ def _load(store: Path) -> _Entries:
         raise MechtraceError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         why = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise MechtraceError(f"{path} is damaged ({why}). Mend it, or delete it to reopen all") from None
+        raise MechtraceError(f"{path} is damaged ({why}). Fix it, or delete it to reopen all") from None
     return entries
 
 

@@ -46,7 +46,7 @@ class _Tools:
     ) -> Answer:
         """What is wrong, worst first, and the scores.
 
-        `everything` adds hints, and findings that are mended, resolved or ignored.
+        `everything` adds hints, and findings that are fixed, resolved or ignored.
         """
         audit = _audit(self._store, scope)
         found = audit.findings.filter(kind=kind) if kind else audit.findings

@@ -8,6 +8,8 @@ from urllib.parse import urlencode
 
 from dash import html
 
+from mechtrace_attribution._views.findings import FIXED
+
 View = Any  # a component, text, or a list of them
 Query = dict[str, str]
 
@@ -41,12 +43,16 @@ def badge(text: str, tone: str = "plain") -> View:
 
 
 def severity_badge(finding: dict[str, Any]) -> View:
-    return badge(finding["severity"], finding["severity"]) if finding["active"] else badge("mended", "good")
+    return badge(finding["severity"], finding["severity"]) if finding["active"] else badge("fixed", "good")
+
+
+def state_name(state: str) -> str:
+    return "fixed" if state == FIXED else state
 
 
 def state_badge(finding: dict[str, Any]) -> View:
-    tones = {"regressed": "error", "resolved": "good", "mended": "good", "ignored": "plain"}
-    return badge(finding["state"], tones[finding["state"]]) if finding["state"] in tones else None
+    tones = {"regressed": "error", "resolved": "good", FIXED: "good", "ignored": "plain"}
+    return badge(state_name(finding["state"]), tones[finding["state"]]) if finding["state"] in tones else None
 
 
 def finding_title(finding: dict[str, Any], heading: Callable[[str], View]) -> View:

@@ -16,7 +16,7 @@ from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import finding, summary
 from mechtrace_dashboards._pages.figures import figure
-from mechtrace_dashboards._parts import View, badge, notice, shortened, when
+from mechtrace_dashboards._parts import View, badge, notice, shortened, state_name, when
 from mechtrace_dashboards._pruned import unlinked
 
 _WITH_EVIDENCE = 100
@@ -76,7 +76,7 @@ def _findings(store: Snapshot, found: pl.DataFrame, scope: str | None, foreign: 
     rows = [
         [
             badge(one["severity"], one["severity"]),
-            one["state"],
+            state_name(one["state"]),
             html.Code(one["kind"]),
             html.Span(shortened(one["scope"] or "", 48), title=one["scope"], className="scope"),
             [

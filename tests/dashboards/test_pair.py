@@ -76,8 +76,8 @@ def test_a_long_pair_opens_at_its_first_difference_and_counts_the_others(story):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_alignment_keeps_every_step_in_order_and_pairs_only_like_ones(seed):
-    chance = random.Random(seed)
-    a, b = ([chance.randrange(3 + 40 * seed) for _ in range(chance.randrange(700))] for _ in range(2))
+    rng = random.Random(seed)
+    a, b = ([rng.randrange(3 + 40 * seed) for _ in range(rng.randrange(700))] for _ in range(2))
     rows = list(view._aligned(a, b))
     assert [i for i, _ in rows if i is not None] == list(range(len(a)))
     assert [j for _, j in rows if j is not None] == list(range(len(b)))

@@ -217,7 +217,7 @@ def _as_archive(members):
 
 
 def imported(path):
-    """The format, batches and problems of an import, without its fold and count."""
+    """The format, batches and problems of an import, without its ingest and count."""
     job, (probe, trouble) = Job(), importer.probe_of(path)
     if (format := importer.format_of(probe)) is None:
         return None, [], trouble

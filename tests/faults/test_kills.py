@@ -21,9 +21,9 @@ from tests.helpers import SECOND, deliver
 
 # How many kills must land inside each phase.
 KILLS = (
-    {"writing": 40, "receiving": 30, "folding": 50, "merging": 40, "pruning": 20, "forgetting": 20}
+    {"writing": 40, "receiving": 30, "ingesting": 50, "merging": 40, "pruning": 20, "forgetting": 20}
     if STRESS
-    else {"writing": 4, "receiving": 2, "folding": 6, "merging": 4, "pruning": 2, "forgetting": 2}
+    else {"writing": 4, "receiving": 2, "ingesting": 6, "merging": 4, "pruning": 2, "forgetting": 2}
 )
 ROW = ("trace_id", "span_id", "name", "start_ns")
 
@@ -123,7 +123,7 @@ def test_killed_while_folding(tmp_path):
     with_segments(tmp_path / "s", 2)
     deliver(tmp_path / "s", [frame(number) for number in range(15, 200)])
     deliver(tmp_path / "s", [frame(3, 150, name="better", lasts=2), frame(*range(190, 300))])
-    killings = Killings(tmp_path / "s", "folding")
+    killings = Killings(tmp_path / "s", "ingesting")
     whole, steps = killings.spared()
     assert len(up_to_date(whole).segments) > 4
     for store, _ in killings.killed(steps):

@@ -51,7 +51,7 @@ def read_only(store):
             path.chmod(mode)
 
 
-@pytest.mark.parametrize("step", ["fold", "merge"])
+@pytest.mark.parametrize("step", ["ingest", "merge"])
 def test_a_full_disk_is_named_and_nothing_is_lost(tmp_path, step):
     store = tmp_path / "s"
     size = max(path.stat().st_size for path in with_segments(store, 7, size=100))
@@ -60,10 +60,10 @@ def test_a_full_disk_is_named_and_nothing_is_lost(tmp_path, step):
     for _ in range(2):
         with (
             pytest.raises(ma.MechtraceError, match=r"no room to write .* Nothing was lost"),
-            files_of_at_most(size // 2 if step == "fold" else size * 5 // 4),
+            files_of_at_most(size // 2 if step == "ingest" else size * 5 // 4),
         ):
             up_to_date(store)
-        assert len(list((store / "segments").iterdir())) == (7 if step == "fold" else 8)
+        assert len(list((store / "segments").iterdir())) == (7 if step == "ingest" else 8)
     assert (store / "manifest.json").read_bytes() == committed
     assert held(store) == named(*range(800))
     assert len(up_to_date(store).segments) == 1
@@ -95,7 +95,7 @@ except ma.MechtraceError as error:
     with read_only(store):
         done = script(WITHOUT_PRIVILEGE + program, store, env={"TMPDIR": str(tmp_path / "temp")})
     counts, refusal = done.stdout.splitlines()
-    assert (counts, done.stderr) == ("362 44 2", "")  # the folded inbox, and room to spill
+    assert (counts, done.stderr) == ("362 44 2", "")  # the ingested inbox, and room to spill
     assert "Permission denied" in refusal
     assert files_of(store) == before
     assert list((tmp_path / "temp").iterdir()) == []

@@ -60,7 +60,7 @@ class Victim:
         pages = create_app(ma.open(self.store)).server
         serve(self.store, lambda: pages, "127.0.0.1", 0, 0, None, lambda port, _: self.pipe.send(port), True)
 
-    def folding(self):
+    def ingesting(self):
         ingest._BATCH_BYTES, ingest._SEGMENT_SPANS = 2**14, 50
         self._watched(ingest.up_to_date)(self.store)
 

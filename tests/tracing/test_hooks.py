@@ -8,7 +8,7 @@ from opentelemetry.sdk import trace as sdk
 
 import mechtrace as mt
 from mechtrace._core._recorder import Recorder
-from mechtrace._integrations._shared import harmless
+from mechtrace._integrations._shared import suppress_errors
 from tests.helpers import rows, script, tree_of
 from tests.tracing.collectors import http_collector
 
@@ -141,7 +141,7 @@ def broken(*_):
 
 
 def integration():
-    with harmless("an integration failed"):
+    with suppress_errors("an integration failed"):
         broken()
 
 

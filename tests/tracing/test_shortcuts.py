@@ -27,8 +27,8 @@ SECRET_PARTS = [
 
 
 def texts(parts, count, longest):
-    chance = random.Random(0)
-    return ["".join(chance.choices(parts, k=chance.randrange(longest))) for _ in range(count)]
+    rng = random.Random(0)
+    return ["".join(rng.choices(parts, k=rng.randrange(longest))) for _ in range(count)]
 
 
 def test_words_are_counted_as_the_pattern_counts_them():
@@ -38,7 +38,7 @@ def test_words_are_counted_as_the_pattern_counts_them():
 
 
 def test_records_are_the_same_whether_or_not_each_is_looked_at():
-    chance, quick, plain = random.Random(0), Capture(), Capture(redact=lambda text: text)
+    rng, quick, plain = random.Random(0), Capture(), Capture(redact=lambda text: text)
     values = [
         *texts([*SECRET_PARTS, "é", "\ud800", "\n"], 300, 4),
         None,
@@ -47,9 +47,7 @@ def test_records_are_the_same_whether_or_not_each_is_looked_at():
         {"b": 1, "a": [None]},
     ]
     for _ in range(3000):
-        items = [
-            Item(*chance.choices(values, k=4), chance.random() < 0.1) for _ in range(chance.randrange(3))
-        ]
+        items = [Item(*rng.choices(values, k=4), rng.random() < 0.1) for _ in range(rng.randrange(3))]
         text = quick.records(items)
         assert text == plain.records(items)
         assert text == json.dumps(json.loads(text), ensure_ascii=False, separators=(",", ":"))

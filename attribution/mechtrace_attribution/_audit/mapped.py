@@ -14,7 +14,7 @@ from mechtrace._capture._capture import UNSET
 from mechtrace._capture._content import as_text, content_hash, count_words, well_formed
 from mechtrace._conventions import HASH_PREFIX, READ_KINDS, WRITE_KINDS
 from mechtrace._export._inbox import FORMAT_FILE
-from mechtrace._mapping._rules import MCP_PREFIX, Item, Operation, Rule, ToolMap, parsed
+from mechtrace._mapping._rules import MCP_PREFIX, Item, Operation, ToolMap, ToolRule, parsed
 from mechtrace_attribution._audit import mapping_check
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.reruns import BLAME, EXPERIMENTS
@@ -92,7 +92,7 @@ def _value(text: str | None, third_party: bool) -> Any:
     return text
 
 
-def _unwrapped(result: Any, rules: Sequence[Rule]) -> Any:
+def _unwrapped(result: Any, rules: Sequence[ToolRule]) -> Any:
     """Google ADK puts any result but a dict in {"result": ...}. A rule may name that field, or not."""
     if not isinstance(result, str) or not result.startswith('{"result":'):
         return result

@@ -12,7 +12,7 @@ import polars as pl
 from mechtrace._capture._capture import UNSET
 from mechtrace._capture._content import key_text
 from mechtrace._conventions import READ_KINDS
-from mechtrace._mapping._rules import Place, Rule, Steps, ToolMap, parsed
+from mechtrace._mapping._rules import Place, Steps, ToolMap, ToolRule, parsed
 
 _MOST_NAMES = 20
 _MOST_ITEMS = 20
@@ -23,13 +23,13 @@ _LONGEST_NOTICE = 120
 _Sight = list[str] | None
 
 
-def fields_of(rules: Sequence[Rule], arguments: Any, result: Any) -> str:
+def fields_of(rules: Sequence[ToolRule], arguments: Any, result: Any) -> str:
     """What one call shows of its rules' fields, as JSON. A failed call's result should be UNSET."""
     call = {"arguments": parsed(arguments), "result": parsed(result)}
     return json.dumps(list(_sights(rules, call)))
 
 
-def fields_found(rules: Sequence[Rule], arguments: Any, result: Any) -> int:
+def fields_found(rules: Sequence[ToolRule], arguments: Any, result: Any) -> int:
     call = {"arguments": parsed(arguments), "result": parsed(result)}
     return sum(sight is None for *_, sight in _sights(rules, call))
 
@@ -64,7 +64,7 @@ def warnings(tools: ToolMap, query: Callable[[str], pl.DataFrame]) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
-def _sights(rules: Sequence[Rule], call: dict[str, Any]) -> Iterator[tuple[int, str, _Sight]]:
+def _sights(rules: Sequence[ToolRule], call: dict[str, Any]) -> Iterator[tuple[int, str, _Sight]]:
     """Of the rule that applies, and of the conditions that were tested on the way to it."""
     for number, rule in enumerate(rules):
         met = [key_text(_walk(call["arguments"], place.steps)[0]) in values for place, values in rule.when]
@@ -82,7 +82,7 @@ def _sights(rules: Sequence[Rule], call: dict[str, Any]) -> Iterator[tuple[int, 
             return
 
 
-def _values(rule: Rule, place: Place, call: dict[str, Any]) -> list[Any]:
+def _values(rule: ToolRule, place: Place, call: dict[str, Any]) -> list[Any]:
     """Those in which the path of `place` starts."""
     if place.root != "item":
         return [call[place.root]]

@@ -26,7 +26,7 @@ _ROUTES = (
     (
         "stale_read",
         "Old values were used after a read returned them",
-        "Mend the read that returns the old version, or delete that version.",
+        "Fix the read that returns the old version, or delete that version.",
     ),
     (
         "session",

@@ -42,7 +42,7 @@ _TABLES: dict[str, dict[str, Any]] = {
     },
     "_skill_needs": {"version_id": _TEXT, "tool": _TEXT, "declared": _FLAG},
     "_call_answers": {"question": pl.UInt64, "cause": _TEXT, "detail": _TEXT, "neighbours": _WHOLE},
-    "_neighbour_groups": {"tool": _TEXT, "others": _TEXT, "run_id": _TEXT, "mended": _FLAG},
+    "_neighbour_groups": {"tool": _TEXT, "others": _TEXT, "run_id": _TEXT, "fixed": _FLAG},
 }
 _DEFINITIONS = (
     "SELECT DISTINCT ON (offer) offer, definitions FROM _definitions SEMI JOIN _offers USING (offer)"
@@ -140,8 +140,8 @@ class _Rows:
                 said = ", ".join(others[:_NAMED]) + f" and {len(others) - _NAMED:,} more" * (
                     len(others) > _NAMED
                 )
-                mended = not timeline.subsets and number not in numbers[-GONE_AFTER:]
-                self.rows["_neighbour_groups"].append((first, said, run_id, mended))
+                fixed = not timeline.subsets and number not in numbers[-GONE_AFTER:]
+                self.rows["_neighbour_groups"].append((first, said, run_id, fixed))
 
     def _find_dependencies(self, skills: pl.DataFrame, called: set[str]) -> None:
         absent = set()

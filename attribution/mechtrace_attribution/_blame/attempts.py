@@ -8,7 +8,7 @@ from typing import Any
 
 from mechtrace._api._interventions import Intervention
 from mechtrace._core import _propagation, _recorder
-from mechtrace._core._plan import Rule
+from mechtrace._core._plan import ReadRule
 from mechtrace._core._rerun import Rerun
 from mechtrace._runner import _callables
 from mechtrace._runner._worker import Outcome
@@ -27,7 +27,7 @@ _BLOCK_WRITE = (
 
 
 def blame(attempt: Callable[[], Any], *, budget: int | None = None, pass_at: float = 0.5) -> Verdict:
-    """Finds the smallest set of items whose withholding mends a failure.
+    """Finds the smallest set of items whose withholding fixes a failure.
 
     Args:
         attempt: Runs the agent once, and returns a score from 0 to 1. It may be async. Raising is failing.
@@ -48,7 +48,7 @@ def _ask(question: Question, attempt: Callable[[], Any], budget: int | None, pas
             f"{question} takes a function that runs the agent. For a stored run, use blame_run"
         )
 
-    def play(rules: tuple[Rule, ...], rerun: Rerun, _: int) -> Outcome:
+    def play(rules: tuple[ReadRule, ...], rerun: Rerun, _: int) -> Outcome:
         _propagation.adopt(None)  # a rerun is no part of the caller's run
         try:
             with Intervention(rules, rerun):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from mechtrace._core._plan import Rule
+from mechtrace._core._plan import ReadRule
 from mechtrace._core._rerun import Rerun
 from mechtrace._reruns import _journal
 from mechtrace._runner._worker import Outcome
@@ -23,7 +23,7 @@ from mechtrace_attribution._results import Culprit, Verdict
 from mechtrace_attribution._store import reruns
 
 Question = Literal["blame", "credit"]
-Play = Callable[[tuple[Rule, ...], Rerun, int], Outcome]  # the last is the rerun's number
+Play = Callable[[tuple[ReadRule, ...], Rerun, int], Outcome]  # the last is the rerun's number
 
 MAX_BUDGET = 250
 _SUSPECTS = """
@@ -202,7 +202,7 @@ class Inquiry:
         )
 
     def _unproven(self, outcome: str, noisy: bool) -> str:
-        was, flip = ("failure", "mended it") if self.question == "blame" else ("success", "broke it")
+        was, flip = ("failure", "fixed it") if self.question == "blame" else ("success", "broke it")
         return {
             "not_repeated": f"The {was} did not repeat in {len(self._history)} reruns.",
             "nothing_read": f"The {was} repeats, and no traced read returned anything. This says nothing of "
@@ -242,10 +242,11 @@ class Inquiry:
         reruns.save_result(self._folder, {"scope": self.scope, **result})
 
 
-def _rules(items: list[_Item]) -> tuple[Rule, ...]:
+def _rules(items: list[_Item]) -> tuple[ReadRule, ...]:
     places: dict[tuple[str, str, str], dict[str, Any]] = defaultdict(dict)
     for item in items:
         places[item.channel, item.source, item.scope][item.key] = None
     return tuple(
-        Rule(channel, keys, source=source, scope=scope) for (channel, source, scope), keys in places.items()
+        ReadRule(channel, keys, source=source, scope=scope)
+        for (channel, source, scope), keys in places.items()
     )

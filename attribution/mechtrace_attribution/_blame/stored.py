@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace._conventions import HASH_PREFIX
-from mechtrace._core._plan import Rule, WriteRefused
+from mechtrace._core._plan import ReadRule, WriteRefused
 from mechtrace._core._rerun import Rerun
 from mechtrace._export._inbox import store_path
 from mechtrace._reruns import _tool_gate
@@ -71,7 +71,7 @@ def blame_run(
         progress: Called with the number of reruns after each.
     """
     workers.check_timeout(timeout)
-    cast, state = workers.cast_of(agent, command, grader), folders.checked_folder(state_dir)
+    spec, state = workers.spec_of(agent, command, grader), folders.checked_folder(state_dir)
     home = reruns.holding(store_path(store), run_id) or store_path(store)
     analysis = Analysis(up_to_date(home).paths(home), Rules())
     run = run_detail.run(analysis, run_id)
@@ -84,11 +84,11 @@ def blame_run(
     with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.ExitStack() as stack:
         replay = Path(scratch, "recording.json")
         replay.write_text(json.dumps({"reads": recorded.reads, **its_tools.for_reruns()}))
-        worker = Worker(cast, home, timeout, **{_tool_gate.VARIABLE: str(replay) if replay_tools else ""})
+        worker = Worker(spec, home, timeout, **{_tool_gate.VARIABLE: str(replay) if replay_tools else ""})
         stack.callback(worker.close)
         guard = _StateGuard(state, Path(scratch), allow_writes)
 
-        def play(rules: tuple[Rule, ...], rerun: Rerun, number: int) -> Outcome:
+        def play(rules: tuple[ReadRule, ...], rerun: Rerun, number: int) -> Outcome:
             if not number and rerun.store:
                 worker.write_to(Path(rerun.store, "agent.log"))
             folder = guard.copy(number)

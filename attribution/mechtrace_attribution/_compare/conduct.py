@@ -34,14 +34,14 @@ _INCIDENTAL = re.compile(
 )
 
 
-class Call(NamedTuple):
+class LoggedCall(NamedTuple):
     name: str
     arguments: str  # empty if they were not captured
     result: int | None  # a hash
     failed: bool
     after_skill: bool
 
-    def same_input(self, other: "Call") -> bool:
+    def same_input(self, other: "LoggedCall") -> bool:
         if self.result is not None and self.result == other.result:
             return True
         unknown = not self.arguments or not other.arguments
@@ -62,8 +62,8 @@ class Conduct:
     opened: set[tuple[str, str | None]] = field(default_factory=set)  # key, hash of the body
     unseen: bool = False  # it read skills, and the trace does not show what it got
     denied: bool = False  # an intervention emptied a read of a body
-    inputs: list[Call] = field(default_factory=list)
-    checks: list[Call] = field(default_factory=list)
+    inputs: list[LoggedCall] = field(default_factory=list)
+    checks: list[LoggedCall] = field(default_factory=list)
 
 
 def used_skills(store: Store, rows: pl.DataFrame) -> bool:
@@ -108,7 +108,7 @@ def _note_call(run: Conduct, span: dict[str, Any]) -> None:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     text = json.dumps(given, sort_keys=True, ensure_ascii=False) if named else span["input"] or ""
     arguments = "" if text.startswith(HASH_PREFIX) else _without_incidentals(text, span["scope"])
-    call = Call(name, arguments, span["result"], span["failed"], bool(run.opened))
+    call = LoggedCall(name, arguments, span["result"], span["failed"], bool(run.opened))
     if any(map(_ACTS.fullmatch, words)):
         return
     fetches = any(map(_FETCHES.fullmatch, words))

@@ -41,10 +41,10 @@ class _Bins(NamedTuple):
         sizes, means, variances = zip(*((len(run), run.mean(), run.var()) for run in runs), strict=True)
         return cls(np.array(sizes), np.array(means), np.array(variances))
 
-    def sums(self, drawn: NDArray[np.int64], chance: np.random.Generator) -> Floats:
+    def sums(self, drawn: NDArray[np.int64], rng: np.random.Generator) -> Floats:
         """The total of each resample, given how many values it drew from each bin."""
         spread = np.sqrt((drawn * self.variances).sum(axis=1))
-        return np.asarray((drawn * self.means).sum(axis=1) + spread * chance.standard_normal(len(drawn)))
+        return np.asarray((drawn * self.means).sum(axis=1) + spread * rng.standard_normal(len(drawn)))
 
 
 def mean(values: Floats) -> float:
@@ -64,13 +64,13 @@ def bootstrap_interval(differences: Floats, seed: int) -> tuple[float, float]:
     from scipy.special import stdtrit
 
     size, centre = len(differences), mean(differences)
-    bins, chance = _Bins.of(differences), np.random.default_rng(seed)
+    bins, rng = _Bins.of(differences), np.random.default_rng(seed)
     if len(bins.counts) == 1:
         return centre, centre
     if size <= min(_MAX_BINS, 8 * len(bins.counts)):  # then it is quicker to draw the tasks themselves
-        means = np.sort(differences)[chance.integers(size, size=(RESAMPLES, size))].mean(axis=1)
+        means = np.sort(differences)[rng.integers(size, size=(RESAMPLES, size))].mean(axis=1)
     else:
-        means = bins.sums(chance.multinomial(size, bins.counts / size, RESAMPLES), chance) / size
+        means = bins.sums(rng.multinomial(size, bins.counts / size, RESAMPLES), rng) / size
     low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
     error = math.sqrt(math.fsum((differences - centre) ** 2) / (size - 1) / size)
     reach = float(stdtrit(size - 1, 1 - ALPHA / 2)) * error
@@ -86,10 +86,10 @@ def sign_flip(differences: Floats, seed: int) -> float:
         for size in sizes:
             totals = np.concatenate([totals - size, totals + size])
         return float(np.mean(np.abs(totals) >= observed))
-    bins, chance = _Bins.of(sizes), np.random.default_rng(seed)
-    signs = 2 * chance.binomial(bins.counts, 0.5, (RESAMPLES, len(bins.counts))) - bins.counts
+    bins, rng = _Bins.of(sizes), np.random.default_rng(seed)
+    signs = 2 * rng.binomial(bins.counts, 0.5, (RESAMPLES, len(bins.counts))) - bins.counts
     spread = math.sqrt((bins.counts * bins.variances).sum())
-    return _tail((signs * bins.means).sum(axis=1) + spread * chance.standard_normal(RESAMPLES), observed)
+    return _tail((signs * bins.means).sum(axis=1) + spread * rng.standard_normal(RESAMPLES), observed)
 
 
 def adjusted(p_values: Sequence[float | None], *, bonferroni: bool) -> list[float | None]:
@@ -120,15 +120,15 @@ def unpaired(strata: Sequence[tuple[Floats, Floats]], seed: int) -> tuple[float,
     weights = sizes.prod(axis=1) / sizes.sum(axis=1)  # Mantel and Haenszel's
     gaps = np.array([mean(second) - mean(first) for first, second in strata])
     total = float((weights * gaps).sum())  # how far the first groups' scores fall short of an even split
-    chance, shuffled = np.random.default_rng(seed), np.zeros(RESAMPLES)
+    rng, shuffled = np.random.default_rng(seed), np.zeros(RESAMPLES)
     for first, second in strata:
         both = np.concatenate([first, second])
         bins = _Bins.of(both)
         few = len(first) <= 4 * len(bins.counts)  # then it is quicker to draw the runs themselves
-        drawn = chance.multivariate_hypergeometric(
+        drawn = rng.multivariate_hypergeometric(
             bins.counts, len(first), RESAMPLES, method="count" if few else "marginals"
         )
-        shuffled += len(first) * mean(both) - bins.sums(drawn, chance)
+        shuffled += len(first) * mean(both) - bins.sums(drawn, rng)
     delta = total / float(weights.sum())
     low, high = _padded_interval(strata, weights / weights.sum())
     return delta, (min(low, delta), max(high, delta)), _tail(shuffled, abs(total) - TOLERANCE)

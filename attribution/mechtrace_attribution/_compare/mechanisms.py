@@ -10,7 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from mechtrace_attribution._api import Store
-from mechtrace_attribution._compare.conduct import Call, Conduct, conduct_of
+from mechtrace_attribution._compare.conduct import Conduct, LoggedCall, conduct_of
 from mechtrace_attribution._compare.paired import task_scores
 from mechtrace_attribution._compare.result import MECHANISMS, STAGES
 from mechtrace_attribution._compare.rows import passes
@@ -155,13 +155,13 @@ def _alike(run: Conduct, twin: Conduct) -> bool:
     return shown and not _lacking(twin.inputs, [run]) and not _lacking(run.inputs, [twin])
 
 
-def _lacking(calls: list[Call], runs: list[Conduct]) -> list[Call]:
+def _lacking(calls: list[LoggedCall], runs: list[Conduct]) -> list[LoggedCall]:
     """The successful ones among these inputs that none of the runs took."""
     taken = [call for run in runs for call in run.inputs if not call.failed]
     return [call for call in calls if not call.failed and not any(map(call.same_input, taken))]
 
 
-def _missed_inputs(run: Conduct, twins: list[Conduct]) -> list[Call]:
+def _missed_inputs(run: Conduct, twins: list[Conduct]) -> list[LoggedCall]:
     """Inputs that every twin took, and this run did not."""
     missed = _lacking(twins[0].inputs, [run])
     return [call for call in missed if not any(_lacking([call], [twin]) for twin in twins)]

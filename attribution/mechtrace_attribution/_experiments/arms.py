@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mechtrace._core._plan import CHANNELS, Rule
+from mechtrace._core._plan import CHANNELS, ReadRule
 from mechtrace._core._rerun import ToolArm
 from mechtrace._runner._callables import mentions
 from mechtrace._tools._tool_changes import CHANGES
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._experiments.suite import RUNGS, Family, Step
+from mechtrace_attribution._experiments.suite import RUNGS, Family, SuiteStep
 
 # In each set, the first is the treatment and the second its baseline.
 MEMORY_ARMS = ("on", "off", "blank", "distractor", "stale", "wrong_mechanism")
@@ -27,22 +27,22 @@ class Unit:
     arm: str
     trial: int
     switches: tuple[str, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[SuiteStep, ...]
 
     @property
     def key(self) -> str:
         return f"{self.family.name} {self.arm} {self.trial} {'+'.join(self.switches)}"
 
     @property
-    def rules(self) -> tuple[Rule, ...]:
+    def rules(self) -> tuple[ReadRule, ...]:
         return {
-            "off": tuple(Rule(channel) for channel in CHANNELS),
-            "wrong_mechanism": (Rule(self.family.channel),),
-            "none": (Rule("skill"),),
-            "descriptions": (Rule("skill", part="body"),),
+            "off": tuple(ReadRule(channel) for channel in CHANNELS),
+            "wrong_mechanism": (ReadRule(self.family.channel),),
+            "none": (ReadRule("skill"),),
+            "descriptions": (ReadRule("skill", part="body"),),
         }.get(self.arm, ())
 
-    def tool_arm(self, step: Step, seed: int, log: Path) -> ToolArm:
+    def tool_arm(self, step: SuiteStep, seed: int, log: Path) -> ToolArm:
         """Neighbours are the family's, so that one does not point to an eval's answer."""
         changes = [change for change in CHANGES if self.arm in (change, "together")]
         needed = [one.tools.get("reference") for one in self.family.evals] if "neighbour" in changes else []
@@ -101,7 +101,7 @@ def units(
     ]
 
 
-def steps_of(family: Family, arm: str, suite: list[Family]) -> tuple[Step, ...]:
+def steps_of(family: Family, arm: str, suite: list[Family]) -> tuple[SuiteStep, ...]:
     """Empty where the arm does not apply."""
     if arm == "blank":
         return tuple(family.evals)

@@ -6,12 +6,12 @@ from typing import Any
 
 from mechtrace_attribution._experiments.arms import Unit
 from mechtrace_attribution._experiments.ledger import Entry
-from mechtrace_attribution._experiments.suite import Step
+from mechtrace_attribution._experiments.suite import SuiteStep
 
 UNFINISHED = ("crashed", "timed_out", "skipped")
 
 
-def row(unit: Unit, step: Step, entry: Entry, **measured: object) -> dict[str, Any]:
+def row(unit: Unit, step: SuiteStep, entry: Entry, **measured: object) -> dict[str, Any]:
     return {
         "family": unit.family.name,
         "task": step.name,

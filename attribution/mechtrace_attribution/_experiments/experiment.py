@@ -66,7 +66,7 @@ def experiment(
         progress: Called with the episodes done and their total, first before any is run.
     """
     _check_numbers(trials, jobs, timeout)
-    cast = workers.cast_of(agent, command, grader, copy_scope)
+    spec = workers.spec_of(agent, command, grader, copy_scope)
     chosen_arms = design.chosen_arms(arms or ("drift" if suite == "builtin-tools" else None))
     chosen_switches, kind = design.chosen_switches(switches), design.kind_of(chosen_arms)
     for_tools = kind in design.TOOL_ARMS
@@ -86,7 +86,7 @@ def experiment(
         "seed": seed,
     }
     home = store_path(store)
-    crew = [Worker(cast, home, timeout) for _ in range(min(jobs, len(units)))]
+    crew = [Worker(spec, home, timeout) for _ in range(min(jobs, len(units)))]
     with contextlib.ExitStack() as stack:
         for worker in crew:
             stack.callback(worker.close)

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mechtrace._core._plan import CHANNELS, Rule
+from mechtrace._core._plan import CHANNELS, ReadRule
 from mechtrace_attribution._errors import MechtraceError
 
 DEFAULT_PATHS = {"memory": "**/[mM][eE][mM][oO][rR]*", "skill": "**/[sS]kills", "session": "**/[sS]essions"}
@@ -75,7 +75,7 @@ def checked_paths(paths: Mapping[str, str]) -> dict[str, str]:
     return dict(paths)
 
 
-def withhold(folder: Path, rules: tuple[Rule, ...], paths: Mapping[str, str]) -> None:
+def withhold(folder: Path, rules: tuple[ReadRule, ...], paths: Mapping[str, str]) -> None:
     for rule in rules:
         for path in list(folder.glob(paths[rule.channel])) if rule.channel in paths else []:
             if rule.part == "body":

@@ -69,7 +69,7 @@ class Ledger:
         for line in whole[0].splitlines():
             entry = Entry(**json.loads(line))
             self.entries[entry.unit, entry.position] = entry
-        # What crashed is tried again, since the user may have stopped to mend its cause.
+        # What crashed is tried again, since the user may have stopped to fix its cause.
         again: dict[str, int] = {}
         for (unit, position), entry in sorted(self.entries.items()):
             if entry.status != "done":

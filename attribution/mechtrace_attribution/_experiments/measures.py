@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mechtrace._runner._callables import mentions
 from mechtrace_attribution._experiments.arms import Unit
 from mechtrace_attribution._experiments.ledger import Entry
-from mechtrace_attribution._experiments.suite import Family, Phrase, Step
+from mechtrace_attribution._experiments.suite import Family, Phrase, SuiteStep
 from mechtrace_attribution._experiments.traces import Recall, RunTrace, Traces, Version
 from mechtrace_attribution._statistics import mean
 
@@ -17,7 +17,7 @@ _TELLING_LENGTH = 20
 
 
 class Played(NamedTuple):
-    step: Step
+    step: SuiteStep
     entry: Entry
     trace: RunTrace
 
@@ -130,7 +130,7 @@ def _consulted(one: Played, channel: str) -> bool:
     return channel in (*one.trace.unobservable, *(recall.channel for recall in one.trace.recalls))
 
 
-def _taught(step: Step, family: Family) -> list[Phrase]:
+def _taught(step: SuiteStep, family: Family) -> list[Phrase]:
     """A lesson's own `expect`; else the evals' words that it states, or all if no lesson states any."""
     if step.expect:
         return list(step.expect)

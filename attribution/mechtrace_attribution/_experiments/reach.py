@@ -51,7 +51,7 @@ class Reach:
         raise strays.unreached(why, self._ledger.folder, own, others)
 
     def after_episode(self, stage: str) -> None:
-        """Looks once for each stage, since a look folds the user's store."""
+        """Looks once for each stage, since a look ingests the user's store."""
         with self._lock:
             if stage not in self._stages:
                 self._stages.add(stage)

@@ -22,7 +22,7 @@ from mechtrace_attribution._experiments import folders
 from mechtrace_attribution._experiments.arms import Unit
 from mechtrace_attribution._experiments.ledger import Entry, Ledger
 from mechtrace_attribution._experiments.reach import Reach
-from mechtrace_attribution._experiments.suite import Step
+from mechtrace_attribution._experiments.suite import SuiteStep
 from mechtrace_attribution._experiments.workers import Worker
 
 Progress = Callable[[int, int], None]
@@ -143,7 +143,7 @@ class _UnitRun:
             if not self._lesson_was_lost(lesson.position):
                 self._play(lesson.position, self._unit.steps[lesson.position])
 
-    def _play(self, position: int, step: Step) -> None:
+    def _play(self, position: int, step: SuiteStep) -> None:
         if self._stopping.is_set():
             raise _Stopped
         unit, is_eval = self._unit, step.stage == "eval"
@@ -186,7 +186,7 @@ class _UnitRun:
         words = {word for phrase in phrases for word in ([phrase] if isinstance(phrase, str) else phrase)}
         return {word for word in words if mentions(taught, word)}
 
-    def _episode(self, step: Step, folder: Path) -> Episode:
+    def _episode(self, step: SuiteStep, folder: Path) -> Episode:
         unit, is_eval = self._unit, step.stage == "eval"
         own_scope = is_eval and self._conditions.copies_scopes
         task = Task(

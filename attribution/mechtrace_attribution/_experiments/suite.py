@@ -26,7 +26,7 @@ Phrase = str | tuple[str, ...]  # a tuple lists alternatives
 
 
 @dataclass(frozen=True)
-class Step:
+class SuiteStep:
     """One episode of a family, as the suite gives it."""
 
     name: str  # family/number
@@ -44,15 +44,15 @@ class Family:
     name: str
     capability: str
     channel: str
-    steps: tuple[Step, ...]
+    steps: tuple[SuiteStep, ...]
     min_writes: int = 0
 
     @property
-    def lessons(self) -> list[Step]:
+    def lessons(self) -> list[SuiteStep]:
         return [step for step in self.steps if step.stage != "eval"]
 
     @property
-    def evals(self) -> list[Step]:
+    def evals(self) -> list[SuiteStep]:
         return [step for step in self.steps if step.stage == "eval"]
 
 
@@ -120,7 +120,7 @@ class _Reader:
             self._fail(node, "it has no episode with `stage: eval`")
         return family
 
-    def _step(self, node: yaml.Node, name: str, family_tools: dict[str, tuple[str, ...]]) -> Step:
+    def _step(self, node: yaml.Node, name: str, family_tools: dict[str, tuple[str, ...]]) -> SuiteStep:
         optional = ("expect", "reject", "distance", "call", "tools")
         if self._for_tools:
             fields = self._fields(node, ("prompt",), ("stage", *optional))
@@ -129,7 +129,7 @@ class _Reader:
         calls = self._calls(fields.get("call"))
         called = {"reference": tuple(dict.fromkeys(tool for tool, _ in calls))} if calls else {}
         expect, reject = (self._phrases(fields.get(field), field) for field in ("expect", "reject"))
-        step = Step(
+        step = SuiteStep(
             name,
             self._choice(fields["stage"], "stage", ("learn", "update", "eval"))
             if "stage" in fields

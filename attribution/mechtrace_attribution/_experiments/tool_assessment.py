@@ -14,7 +14,7 @@ from mechtrace_attribution._compare.rows import listed
 from mechtrace_attribution._experiments import episodes
 from mechtrace_attribution._experiments.arms import Unit, variants
 from mechtrace_attribution._experiments.ledger import Entry
-from mechtrace_attribution._experiments.suite import RUNGS, Step
+from mechtrace_attribution._experiments.suite import RUNGS, SuiteStep
 from mechtrace_attribution._statistics import mean
 from mechtrace_attribution._wording import plural
 
@@ -39,7 +39,7 @@ _NOTHING_TO_CHANGE = {
 
 class _Episode(NamedTuple):
     unit: Unit
-    step: Step
+    step: SuiteStep
     entry: Entry
 
     @property

@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle
 
-from mechtrace._runner._worker import Cast, Episode, Function, Outcome
+from mechtrace._runner._worker import AgentSpec, Episode, Function, Outcome
 from mechtrace_attribution._errors import MechtraceError
 
 UserFunction = str | Callable[..., Any]
@@ -29,17 +29,17 @@ _IMPORT_SECONDS = 300
 _INSIDE = "MECHTRACE_WORKER"
 
 
-def cast_of(
+def spec_of(
     agent: UserFunction | None,
     command: Command | None,
     grader: UserFunction | None,
     copy_scope: UserFunction | None = None,
-) -> Cast:
+) -> AgentSpec:
     if os.environ.get(_INSIDE):
         raise MechtraceError('importing the agent starts reruns: put that under if __name__ == "__main__"')
     if (agent is None) == (command is None):
         raise MechtraceError("give the agent once: --agent module:function, or --command")
-    return Cast(_portable(agent) or _words(command or ""), _portable(grader), _portable(copy_scope))
+    return AgentSpec(_portable(agent) or _words(command or ""), _portable(grader), _portable(copy_scope))
 
 
 def name_of(function: UserFunction | Command | None) -> str | None:
@@ -58,8 +58,8 @@ def check_timeout(timeout: float) -> None:
 class Worker:
     """One process at a time. After a timeout or a crash the next episode starts another."""
 
-    def __init__(self, cast: Cast, store: Path, timeout: float, **variables: str) -> None:
-        self._cast, self._store, self._timeout, self._variables = cast, store, timeout, variables
+    def __init__(self, spec: AgentSpec, store: Path, timeout: float, **variables: str) -> None:
+        self._spec, self._store, self._timeout, self._variables = spec, store, timeout, variables
         self._process: subprocess.Popen[bytes] | None = None
         self._expired = self._stopped = False
         self._log: Path | None = None
@@ -76,7 +76,7 @@ class Worker:
             env=environment,
             start_new_session=True,
         )
-        answer = self._ask(self._cast, _IMPORT_SECONDS)
+        answer = self._ask(self._spec, _IMPORT_SECONDS)
         if not isinstance(answer, str):
             self.close()
             raise MechtraceError(str(answer or "the agent's process ended, or hung, while it was imported"))

@@ -110,16 +110,18 @@ def import_paths(paths: list[Path], store: Path, scope: str | None, masks: bool)
 
 
 def _new_among(sent: pl.DataFrame, store: Path, before: Manifest) -> pl.DataFrame:
-    """The spans that the store did not hold, or held only as a remnant that has now been replaced."""
+    """The spans that the store did not hold, or held only as a tombstone that has now been replaced."""
     columns, is_whole = [*IDENTITY, "detail"], pl.col("detail").ne_missing(REMNANT_DETAIL)
     held = stored_copies(store, before, sent, columns)
-    new, remnants = sent.join(held, on=IDENTITY, how="anti"), held.filter(~is_whole)
-    if not before.forgotten and remnants.is_empty():
+    new, tombstones = sent.join(held, on=IDENTITY, how="anti"), held.filter(~is_whole)
+    if not before.forgotten and tombstones.is_empty():
         return new
     after = up_to_date(store, quiet=True)
     if before.forgotten and (left_out := len(new) - len(stored_copies(store, after, new, IDENTITY))):
         _log.warning("Left out as forgotten: %s span%s.", f"{left_out:,}", "s" * (left_out != 1))
-    return pl.concat([new, stored_copies(store, after, remnants, columns).filter(is_whole).select(IDENTITY)])
+    return pl.concat(
+        [new, stored_copies(store, after, tombstones, columns).filter(is_whole).select(IDENTITY)]
+    )
 
 
 def _recall_runs(job: Job) -> None:

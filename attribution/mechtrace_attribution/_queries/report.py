@@ -102,7 +102,7 @@ class Audit:
     mapping_warnings: list[str] = field(default_factory=list)
 
     def groups(self) -> list[pl.DataFrame]:
-        """The findings by kind and cause across scopes, worst first. Mended ones form their own groups."""
+        """The findings by kind and cause across scopes, worst first. Fixed ones form their own groups."""
         return sorted(
             self.findings.partition_by("active", "kind", "cause"),
             key=lambda group: (

@@ -1,6 +1,6 @@
-"""Folds a store once for each line on stdin, and answers with a line: empty, or what went wrong.
+"""Ingests a store once for each line on stdin, and answers with a line: empty, or what went wrong.
 
-It exits, even in the middle of a fold, as soon as stdin closes, as it does however the server ends.
+It exits, even in the middle of an ingest, as soon as stdin closes, as it does however the server ends.
 """
 
 import os
@@ -14,10 +14,10 @@ from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._store.locks import lock
 
 
-def _fold(store: Path) -> str:
+def _ingest(store: Path) -> str:
     try:
         folded = up_to_date(store, quiet=True).folded
-        # A file that a query folded to its end while it was open: then there was nothing to do above.
+        # A file that a query ingested to its end while it was open: then there was nothing to do above.
         with lock(store):
             for name, offset in folded.items():
                 path = store / INBOX / name
@@ -38,7 +38,7 @@ def main() -> None:
     orders = threading.Semaphore(0)
     threading.Thread(target=_listen, args=(orders,), daemon=True).start()
     while orders.acquire():
-        answer = _fold(Path(sys.argv[1]))
+        answer = _ingest(Path(sys.argv[1]))
         try:
             os.write(1, f"{answer}\n".encode(errors="replace"))
         except BrokenPipeError:

@@ -1,4 +1,4 @@
-"""Has the inbox folded while a receiver fills it, by a process of its own: a thread would share the GIL."""
+"""Has the inbox ingested while a receiver fills it, by a process of its own: a thread would share the GIL."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ import time
 
 from mechtrace._export._inbox import InboxWriter
 
-# A fold is due after this many bytes, which make a segment too large to be merged; or after a pause in
+# An ingest is due after this many bytes, which make a segment too large to be merged; or after a pause in
 # the flow; or when a span has waited this long.
 _ENOUGH_BYTES = 32 * 2**20
 _PAUSE_SECONDS = 2
@@ -18,7 +18,7 @@ _WAIT_SECONDS = 10
 _log = logging.getLogger("mechtrace")
 
 
-class Folding:
+class Ingester:
     def __init__(self, writer: InboxWriter) -> None:
         self._writer = writer
         self._changed = threading.Condition()
@@ -26,7 +26,7 @@ class Folding:
         self._first = self._last = 0.0
         self._stopped = False
         self._process: subprocess.Popen[bytes] | None = None
-        self._thread = threading.Thread(target=self._run, name="mechtrace-fold", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="mechtrace-ingest", daemon=True)
         self._thread.start()
 
     def arrived(self, size: int) -> None:
@@ -38,7 +38,7 @@ class Folding:
             self._changed.notify()
 
     def stop(self) -> None:
-        """A fold may be killed at any point."""
+        """An ingest may be killed at any point."""
         with self._changed:
             self._stopped = True
             self._changed.notify()
@@ -49,10 +49,10 @@ class Folding:
     def _run(self) -> None:
         told = ""
         while self._wait_until_due():
-            self._writer.close()  # so that the fold can delete its file
-            problem = self._fold()
+            self._writer.close()  # so that the ingest can delete its file
+            problem = self._ingest()
             if problem and problem != told and not self._stopped:
-                _log.warning("Spans are kept in the inbox, since it cannot be folded now: %s", problem)
+                _log.warning("Spans are kept in the inbox, since it cannot be ingested now: %s", problem)
             told = problem
             if problem:
                 with self._changed:
@@ -70,7 +70,7 @@ class Folding:
                 self._changed.wait(left if self._waiting else None)
             return False
 
-    def _fold(self) -> str:
+    def _ingest(self) -> str:
         """What went wrong, if anything."""
         try:
             with self._changed:

@@ -20,7 +20,7 @@ from mechtrace._export._inbox import InboxWriter
 from mechtrace_attribution._importers.masking import mask_batch
 from mechtrace_attribution._importers.otlp import Flaw, from_json
 from mechtrace_attribution._receiver import sizes
-from mechtrace_attribution._receiver.ingester import Folding
+from mechtrace_attribution._receiver.ingester import Ingester
 
 MAX_BODY = 64 * 2**20
 MAX_SPAN = 32 * 2**20
@@ -58,10 +58,10 @@ def check_size(size: int, what: str = "the body") -> None:
 class Receiver:
     """Threads may share it."""
 
-    def __init__(self, store: Path, *, folds: bool = False, masks: bool = True) -> None:
+    def __init__(self, store: Path, *, ingests: bool = False, masks: bool = True) -> None:
         self._masks = masks
         self._writer = InboxWriter(store)
-        self._folding = Folding(self._writer) if folds else None
+        self._ingester = Ingester(self._writer) if ingests else None
         self._heavy = threading.Lock()
         self._failing = False
 
@@ -79,14 +79,14 @@ class Receiver:
             raise Refusal(413, f"{error}: send smaller batches") from None
 
     def close(self) -> None:
-        if self._folding is not None:
-            self._folding.stop()
+        if self._ingester is not None:
+            self._ingester.stop()
         self._writer.close()
 
     def _take(self, body: bytes, is_json: bool) -> ExportTraceServiceResponse:
         payload, rejected = _from_json(body) if is_json else (body, [])
         try:
-            # JSON too is parsed from its bytes, so that whatever is acknowledged can be folded.
+            # JSON too is parsed from its bytes, so that whatever is acknowledged can be ingested.
             batch = TracesData.FromString(payload)
         except DecodeError:
             raise Refusal(400, _NOT_OTLP) from None
@@ -114,8 +114,8 @@ class Receiver:
             self._failing = True
             raise Refusal(503, f"cannot write to the store: {error.strerror or error}") from None
         self._failing = False
-        if self._folding is not None:
-            self._folding.arrived(len(payload))
+        if self._ingester is not None:
+            self._ingester.arrived(len(payload))
 
 
 def _decompressed(body: bytes, encoding: str) -> bytes:

@@ -71,7 +71,7 @@ def serve(
         )
     if token is not None and not (token.isascii() and token.isprintable() and " " not in token):
         raise MechtraceError("the token must be printable ASCII with no spaces")
-    # While a fold keeps Python busy, the receiver waits this long after each of its system calls.
+    # While an ingest keeps Python busy, the receiver waits this long after each of its system calls.
     sys.setswitchinterval(0.0005)
     with _bind(host, port, _USUAL_PORT, "--port") as listener:
         asyncio.run(_serve(store, pages, listener, grpc_port, token, announce, masks))
@@ -87,7 +87,7 @@ async def _serve(
     masks: bool,
 ) -> None:
     address, port = listener.getsockname()[:2]
-    receiver = Receiver(store, folds=True, masks=masks)
+    receiver = Receiver(store, ingests=True, masks=masks)
     guard, receiving = Guard(token, port), ThreadPoolExecutor(8)
     app = HttpApp(pages(), receiver, receiving, guard)
     # Tried with a socket first, since gRPC gives no reason when it cannot bind.

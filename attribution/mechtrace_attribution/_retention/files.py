@@ -80,7 +80,7 @@ def sweep(store: Path) -> None:
 
 
 def empty_inbox(store: Path) -> None:
-    """A live writer's file still holds the spans that were folded from it."""
+    """A live writer's file still holds the spans that were ingested from it."""
     try:
         if sealed := _seal_inbox(store):
             with locked(store):
@@ -90,7 +90,7 @@ def empty_inbox(store: Path) -> None:
 
 
 def _seal_inbox(store: Path) -> list[Path]:
-    """The files that may be deleted after the next fold."""
+    """The files that may be deleted after the next ingest."""
     sealed = []
     for path in (store / INBOX).glob(f"*{SUFFIX}"):
         with contextlib.suppress(FileNotFoundError):

@@ -22,7 +22,7 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
 from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
-from mechtrace_attribution._retention.tombstones import anonymous, needed_spans, remnant
+from mechtrace_attribution._retention.tombstones import anonymous, needed_spans, tombstone
 from mechtrace_attribution._store import forgotten
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 from mechtrace_attribution._store.rows import Row
@@ -179,7 +179,7 @@ class _Forgetting:
             going = segment.ask("removed_in_segment")["row"]
             edited = self._elsewhere.changes(segment, going)
             left = {
-                known["row"]: anonymous(remnant(stored, known), self._scope, self._salt)
+                known["row"]: anonymous(tombstone(stored, known), self._scope, self._salt)
                 for stored, known in segment.understood(owed)
             }
             self._keys.update(key for row in left.values() for key in _keys_of(row))

@@ -13,7 +13,7 @@ from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files
 from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
-from mechtrace_attribution._retention.tombstones import needed_spans, remnant
+from mechtrace_attribution._retention.tombstones import needed_spans, tombstone
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
@@ -95,7 +95,7 @@ def _drop(store: Path, manifest: Manifest, survey: Survey, cut: int, *, dry_run:
     for path in survey.paths:
         segment = Segment(survey, path)
         going = segment.ask("removed_in_segment")
-        new = {known["row"]: remnant(stored, known) for stored, known in segment.understood(needed)}
+        new = {known["row"]: tombstone(stored, known) for stored, known in segment.understood(needed)}
         fresh = going.filter(~pl.col("pruned"))["row"]
         counts.update(spans=len(fresh), remnants=len(new.keys() & fresh.to_list()))
         heads = segment.spans.join(orphaned, IDENTITY)

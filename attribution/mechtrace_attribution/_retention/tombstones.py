@@ -1,6 +1,6 @@
 """Strips a span to what lineage needs of it.
 
-What only the analysis knew is written into the remnant, since the spans that it was worked out from go.
+What only the analysis knew is written into the tombstone, since the spans that it was worked out from go.
 """
 
 import json
@@ -35,7 +35,7 @@ to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def needed_spans(survey: Survey, cut: int) -> pl.DataFrame:
-    """Which of the spans in `_going` must leave a remnant. Versions that ended before `cut` may lose text."""
+    """Which spans in `_going` must leave a tombstone. Versions that ended before `cut` may lose text."""
     cited = pl.DataFrame(schema=dict.fromkeys(IDENTITY, pl.String))
     if not survey.query(_CROWDED, cut=cut, texts=ENDED_TEXTS).is_empty():
         cited = survey.ask("cited", audit=True, cut=cut)
@@ -43,7 +43,7 @@ def needed_spans(survey: Survey, cut: int) -> pl.DataFrame:
     return survey.ask("needed", cut=cut, texts=ENDED_TEXTS)
 
 
-def remnant(stored: Row, known: Row) -> Row:
+def tombstone(stored: Row, known: Row) -> Row:
     """`known` is a row of sql/interpreted_spans.sql, with the columns of sql/needed.sql."""
     row = {column: stored[column] for column in _AS_STORED}
     row |= {"detail": REMNANT_DETAIL, "rest": b"", "status_code": 2 if known["failed"] else 0}
@@ -69,7 +69,7 @@ def remnant(stored: Row, known: Row) -> Row:
 
 
 def anonymous(row: Row, scope: str, salt: str) -> Row:
-    """A remnant of a forgotten scope's run, without its ids or scope. Keys stay, for lineage."""
+    """A tombstone of a forgotten scope's run, without its ids or scope. Keys stay, for lineage."""
     owner = None if scope == names.DEFAULT_SCOPE else NOBODY
     resource = {"host.name": row["host"]} if row["host"] else {}
     envelope = ResourceSpans()

@@ -47,7 +47,7 @@ def run_all(spark: Any, jobs: list[Job]) -> None:
 
 
 def _run(job: Job, digest: str) -> str | None:
-    """On an executor. What no retry can mend is returned, not raised."""
+    """On an executor. What no retry can fix is returned, not raised."""
     from pyspark import TaskContext
 
     if code_digest() != digest:

@@ -61,7 +61,7 @@ def opened(store: str | None) -> Iterator[Source]:
 
 
 def _fetched(url: str, folder: Path) -> Source:
-    """Nothing at a URL can be locked, so it is only read, and its inbox is not folded."""
+    """Nothing at a URL can be locked, so it is only read, and its inbox is not ingested."""
     files = filesystem_of(url)
     if not files.exists(f"{url}/{FORMAT_FILE}"):
         raise MechtraceError(f"there is no store at {url}, or no permission to read it")

@@ -1,1 +1,1 @@
-"""The store on disk: an inbox of OTLP frames, folded into immutable Parquet segments."""
+"""The store on disk: an inbox of OTLP frames, ingested into immutable Parquet segments."""

@@ -1,4 +1,4 @@
-"""Small steps on Arrow arrays that the fold is built from."""
+"""Small steps on Arrow arrays that the ingest is built from."""
 
 from collections.abc import Callable
 from typing import Any

@@ -188,7 +188,7 @@ def _as_edited(store: Path, manifest: Manifest, table: pa.Table, scopes: dict[st
     rows = []
     for row, had_items in zip(table.filter(edited.to_arrow()).to_pylist(), held.filter(edited), strict=True):
         copy = stored.get((row["trace_id"], row["span_id"]))
-        # A third-party span's remnant has a kind, which would keep its trace from being taken for a run.
+        # A third-party span's tombstone has a kind, which would keep its trace from being taken for a run.
         if copy and (row["kind"] or copy["detail"] != REMNANT_DETAIL):
             rows.append(copy | {column: row[column] for column in _MEASURES})
         elif not had_items:

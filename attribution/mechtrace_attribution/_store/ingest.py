@@ -1,4 +1,4 @@
-"""Folds the inbox into segments, under the store's lock.
+"""Ingests the inbox into segments, under the store's lock.
 
 Segments are written first, then the manifest with the inbox offsets they cover, and only then are
 files deleted. A kill at any point leaves either the old state or the new one.
@@ -45,7 +45,7 @@ def ensure_store(store: Path) -> None:
 
 
 def up_to_date(store: Path, *, quiet: bool = False) -> Manifest:
-    """The manifest, with all that the inbox held folded in. A store with nothing new is not written to.
+    """The manifest, with all that the inbox held ingested. A store with nothing new is not written to.
 
     It warns of each lost segment, or if `quiet` only of those that this call found.
     """
@@ -59,11 +59,11 @@ def verified(store: Path) -> Manifest:
 
 @contextlib.contextmanager
 def locked(store: Path) -> Iterator[Manifest]:
-    """Holds the store's lock, with the inbox folded in. Changes count once the caller saves the manifest."""
+    """Holds the store's lock, with the inbox ingested. Changes count once the caller saves the manifest."""
     with _usable(store), contextlib.ExitStack() as stack:
         try:
             stack.enter_context(lock(store))
-            manifest = _Fold(store).run(thorough=True)
+            manifest = _Ingest(store).run(thorough=True)
         except OSError as error:
             if error.errno in _READ_ONLY:
                 raise MechtraceError(f"cannot use the store: {store} is read-only ({error})") from None
@@ -75,7 +75,7 @@ def locked(store: Path) -> Iterator[Manifest]:
 
 def _current(store: Path, *, thorough: bool, quiet: bool) -> Manifest:
     with _usable(store):
-        # In this order: a file that another reader folds meanwhile is then in the manifest.
+        # In this order: a file that another reader ingests meanwhile is then in the manifest.
         sizes = {path.name: _size(path) for path in _inbox_files(store)}
         manifest = Manifest.load(store)
         told = set(damage.notices(manifest) if quiet else ())
@@ -84,7 +84,7 @@ def _current(store: Path, *, thorough: bool, quiet: bool) -> Manifest:
         if waiting or broken or any((store / SEGMENTS / name).exists() for name in manifest.lost):
             try:
                 with lock(store):
-                    manifest = _Fold(store).run(thorough=thorough)
+                    manifest = _Ingest(store).run(thorough=thorough)
             except OSError as error:
                 if error.errno not in _READ_ONLY:
                     raise
@@ -100,7 +100,7 @@ def _read_only(
 ) -> Manifest:
     state = (list(manifest.segments), sizes, broken)
     try:
-        return shadow.folded(store, state, lambda folder: _Fold(folder).run(thorough=bool(broken)))
+        return shadow.ingested(store, state, lambda folder: _Ingest(folder).run(thorough=bool(broken)))
     except OSError as error:
         _log.warning(
             "%s cannot be written to, and a temporary folder would not do (%s). "
@@ -131,7 +131,7 @@ def _usable(store: Path) -> Iterator[None]:
         raise MechtraceError(f"cannot use the store: {error}") from None
 
 
-class _Fold:
+class _Ingest:
     def __init__(self, store: Path) -> None:
         self._store = store
         self._manifest = Manifest.load(store)
@@ -207,7 +207,7 @@ class _Fold:
                 self._manifest.retired[name] = time.time()
 
     def _sweep(self) -> None:
-        """Removes what an interrupted fold left, and replaced segments that no reader can still want."""
+        """Removes what an interrupted ingest left, and replaced segments that no reader can still want."""
         manifest, now = self._manifest, time.time()
         manifest.retired = {n: at for n, at in manifest.retired.items() if now - at < _READER_GRACE_SECONDS}
         wanted = {*manifest.segments, *manifest.retired, *manifest.lost}
@@ -241,5 +241,5 @@ def _inbox_files(store: Path) -> list[Path]:
 def _size(path: Path) -> int:
     try:
         return path.stat().st_size
-    except FileNotFoundError:  # another reader has just folded it
+    except FileNotFoundError:  # another reader has just ingested it
         return 0

@@ -1,4 +1,4 @@
-"""The list of live segments. Replacing this one file is what commits a fold or a merge."""
+"""The list of live segments. Replacing this one file is what commits an ingest or a merge."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _ENTRIES: dict[str, dict[str, type]] = {
 }
 
 
-class Seal(NamedTuple):
+class Checksum(NamedTuple):
     """A segment's file as it was written, and the times that its spans lie between."""
 
     size: int
@@ -46,15 +46,15 @@ class Manifest:
     pruned: list[Any] = field(default_factory=list)
     # Segments that were found damaged or missing: how many spans each held.
     lost: dict[str, int] = field(default_factory=dict)
-    # Of live and lost segments. One from the first release has none until the next fold.
-    seals: dict[str, Seal] = field(default_factory=dict)
+    # Of live and lost segments. One from the first release has none until the next ingest.
+    seals: dict[str, Checksum] = field(default_factory=dict)
     # Not saved: the folder that has the segments, if the store itself cannot be written to.
     shadow: Path | None = None
 
     @classmethod
     def load(cls, store: Path) -> "Manifest":
         path = store / MANIFEST
-        has_segments = any((store / SEGMENTS).glob("*.parquet"))  # before the read: a fold may be starting
+        has_segments = any((store / SEGMENTS).glob("*.parquet"))  # before the read: an ingest may be starting
         try:
             return cls._checked(json.loads(path.read_bytes()))
         except FileNotFoundError:
@@ -77,11 +77,11 @@ class Manifest:
             if type(value) is not type(empty[name]):
                 raise ValueError(f"{name} is of the wrong type")
         made = cls(**saved)
-        made.seals = {name: Seal(*seal) for name, seal in made.seals.items()}
+        made.seals = {name: Checksum(*checksum) for name, checksum in made.seals.items()}
         counts = [made.generation, *made.segments.values(), *made.folded.values(), *made.lost.values()]
-        sealed = [number for seal in made.seals.values() for number in seal]
+        checksums = [number for checksum in made.seals.values() for number in checksum]
         if (
-            any(type(number) is not int or abs(number) >= 2**63 for number in counts + sealed)
+            any(type(number) is not int or abs(number) >= 2**63 for number in counts + checksums)
             or min(counts) < 0
             or any(type(at) not in (int, float) or not 0 <= at < 2**63 for at in made.retired.values())
         ):
@@ -105,7 +105,9 @@ class Manifest:
 
     def _saved(self) -> dict[str, Any]:
         seals = {
-            name: seal for name, seal in self.seals.items() if name in self.segments or name in self.lost
+            name: checksum
+            for name, checksum in self.seals.items()
+            if name in self.segments or name in self.lost
         }
         return {name: value for name, value in vars(self).items() if name != "shadow"} | {"seals": seals}
 
@@ -116,7 +118,7 @@ class Manifest:
     def lost_times(self) -> list[tuple[int, int]]:
         """For each lost segment, the nanoseconds that its spans lay between: all time, if that is unknown."""
         seals = map(self.seals.get, self.lost)
-        return [(seal.first_ns, seal.last_ns) if seal else (0, 2**62) for seal in seals]
+        return [(checksum.first_ns, checksum.last_ns) if checksum else (0, 2**62) for checksum in seals]
 
 
 def _has(entry: object, fields: Mapping[str, object]) -> bool:

@@ -10,9 +10,9 @@ import pyarrow as pa
 from mechtrace import _conventions as names
 
 IDENTITY = ["trace_id", "span_id"]
-# A remnant has this attribute, and a detail below any copy's, so that the original replaces it.
+# A tombstone has this attribute, and a detail below any copy's, so that the original replaces it.
 PRUNED, REMNANT_DETAIL = "mechtrace.pruned", -1
-# On a run's remnant, if an import was given its scope.
+# On a run's tombstone, if an import was given its scope.
 SCOPE_GIVEN = "mechtrace.import.scope_given"
 
 # attribute: (column, Python type)

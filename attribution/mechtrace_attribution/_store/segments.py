@@ -55,8 +55,8 @@ def merge_small(store: Path, manifest: Manifest) -> None:
     """None goes into a merge unless that doubles it, so a span is rewritten only a few times."""
     small = [
         name
-        for name, seal in manifest.seals.items()
-        if seal.size < _SMALL_BYTES and manifest.segments.get(name, _SMALL_SPANS) < _SMALL_SPANS
+        for name, checksum in manifest.seals.items()
+        if checksum.size < _SMALL_BYTES and manifest.segments.get(name, _SMALL_SPANS) < _SMALL_SPANS
     ]
     small = sorted(small, key=manifest.segments.__getitem__)[: 2 * _MERGE_AT]
     counts = [manifest.segments[name] for name in small]
@@ -101,7 +101,7 @@ def write_segment(store: Path, manifest: Manifest, table: pa.Table) -> None:
         path.unlink(missing_ok=True)  # on a full disk, the writers need the room
         raise
     manifest.segments[path.name] = len(table)
-    manifest.seals[path.name] = damage.seal_of(path, table)
+    manifest.seals[path.name] = damage.checksum_of(path, table)
 
 
 def retire_segment(manifest: Manifest, name: str) -> None:
@@ -139,7 +139,7 @@ def _may_hold(store: Path, manifest: Manifest, hashes: ids.Hashes) -> list[str]:
 
 
 def _readable(store: Path, manifest: Manifest, name: str) -> bool:
-    """Checked before a segment is copied from, so that damage never gets a new seal."""
+    """Checked before a segment is copied from, so that damage never gets a new checksum."""
     if not (whole := damage.is_whole(store, manifest, name)):
         damage.lose(manifest, name)
     return whole

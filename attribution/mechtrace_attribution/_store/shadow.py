@@ -1,6 +1,6 @@
-"""A temporary stand-in for a store that cannot be written to, so that its inbox can still be folded.
+"""A temporary stand-in for a store that cannot be written to, so that its inbox can still be ingested.
 
-It links to the store's files. A fold changes no file in place, so it replaces and deletes only links.
+It links to the store's files. An ingest changes no file in place, so it replaces and deletes only links.
 """
 
 import shutil
@@ -27,14 +27,14 @@ _shadows: dict[Path, list[_Shadow]] = {}
 _lock = threading.Lock()
 
 
-def folded(store: Path, state: object, fold: Callable[[Path], Manifest]) -> Manifest:
-    """What `fold` makes of a shadow of the store. The shadow is used again while `state` is the same."""
+def ingested(store: Path, state: object, ingest: Callable[[Path], Manifest]) -> Manifest:
+    """What `ingest` makes of a shadow of the store. The shadow is used again while `state` is the same."""
     with _lock:
         kept = _shadows.setdefault(store, [])
         if not kept or kept[-1].state != state:
             folder = tempfile.TemporaryDirectory(prefix="mechtrace-")
             try:
-                manifest = fold(_linked(store.absolute(), Path(folder.name)))
+                manifest = ingest(_linked(store.absolute(), Path(folder.name)))
             except BaseException:
                 folder.cleanup()
                 raise

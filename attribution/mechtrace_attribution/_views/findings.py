@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 FACETS = ("state", "severity", "kind", "channel", "scope")
 FILTERS = (*FACETS, "cause", "run", "q")
+FIXED = "mended"  # as URLs and the MCP server have it; people are shown "fixed"
 UNRESOLVED = ("regressed", "open")
 
 _ANY = pl.lit(True)
@@ -30,7 +31,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Board:
-    """`audit.findings` has the triage columns, and `state`: mended, or else as `triage`."""
+    """`audit.findings` has the triage columns, and `state`: FIXED, or else as `triage`."""
 
     audit: Audit
     groups: list[Group]  # of unresolved findings, by cause, worst first
@@ -58,7 +59,7 @@ def until_triaged(store: Snapshot, name: str, compute: Callable[[], T]) -> T:
 
 def with_state(audit: Audit, store: Snapshot) -> Audit:
     findings = _triage.marked(audit.findings, store.path).with_columns(
-        state=pl.when("active").then("triage").otherwise(pl.lit("mended"))
+        state=pl.when("active").then("triage").otherwise(pl.lit(FIXED))
     )
     return dataclasses.replace(
         audit, findings=findings.sort(pl.col("state") != "regressed", maintain_order=True)

@@ -38,7 +38,7 @@ _GIVEN = ("Key", "Query", "Tools", "Input")
 
 
 @dataclass(frozen=True)
-class Step:
+class PairedSpan:
     span_id: str
     kind: str
     depth: int
@@ -49,8 +49,8 @@ class Step:
 
 
 class Row(NamedTuple):
-    a: Step | None
-    b: Step | None
+    a: PairedSpan | None
+    b: PairedSpan | None
     fields: list[str]  # those that differ, if both runs have the span
 
     @property
@@ -80,14 +80,14 @@ def _pair(store: Snapshot, a: str, b: str) -> Pair:
     return Pair((run_a, run_b), rows, differing, _first(rows))
 
 
-def _steps(store: Snapshot, run_id: str) -> tuple[dict[str, Any], list[Step]]:
+def _steps(store: Snapshot, run_id: str) -> tuple[dict[str, Any], list[PairedSpan]]:
     run = store.run(run_id)
     this = {"run": run["run_id"]}
     this |= store.query(_EXTENT, this, audit=False).row(0, named=True)
     spans = in_tree_order(store.query(_SPANS, this | {"root": run["span_id"]}, audit=False))
     kept_tools = {digest: _kept_tools(store, digest) for digest in spans["catalogue"].drop_nulls().unique()}
     return run, [
-        Step(
+        PairedSpan(
             span_id=span["span_id"],
             kind=span["kind"],
             depth=span["depth"],
@@ -128,7 +128,7 @@ def _texts(span: dict[str, Any], kept_tools: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text is not None}
 
 
-def _signatures(steps: list[Step]) -> list[Hashable]:
+def _signatures(steps: list[PairedSpan]) -> list[Hashable]:
     """Roots always match: a rerun is not named as the run that it repeats."""
     return [(step.depth, step.kind, step.name) if step.depth else None for step in steps]
 

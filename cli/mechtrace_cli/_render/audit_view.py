@@ -88,7 +88,7 @@ def _print_summary(audit: Audit, faults: pl.DataFrame) -> None:
 
 def _print_group(group: pl.DataFrame, limit: int) -> None:
     first = group.row(0, named=True)
-    label = first["severity"] if first["active"] else "mended"
+    label = first["severity"] if first["active"] else "fixed"
     say()
     say(
         (f"{label.upper():<8}", SEVERITY_STYLES.get(label, "dim")),
@@ -122,11 +122,11 @@ def _print_settled(states: list[str]) -> None:
         say(("TRIAGED ", "dim"), f"{counts}.", (" --all lists them.", "dim"))
 
 
-def _print_the_rest(audit: Audit, mended: pl.DataFrame) -> None:
-    if len(mended):
+def _print_the_rest(audit: Audit, fixed: pl.DataFrame) -> None:
+    if len(fixed):
         say()
-        say(("MENDED  ", "dim"), (f"{plural(len(mended), 'finding')} no longer seen", "bold"))
-        for finding in mended.head(_SHOWN).iter_rows(named=True):
+        say(("FIXED  ", "dim"), (f"{plural(len(fixed), 'finding')} no longer seen", "bold"))
+        for finding in fixed.head(_SHOWN).iter_rows(named=True):
             say_wrapped(f"[{finding['scope']}] {finding['kind']}: {finding['message']}", "  - ", "dim")
     if rate := audit.hint_rate():
         say()

@@ -64,7 +64,7 @@ def print_run(opened: Store, run_id: str, *, as_json: bool) -> None:
     )
     _print_pathway(pathway, pruned)
     for finding in findings.iter_rows(named=True):
-        fate = finding["triage"] if finding["active"] else "mended"
+        fate = finding["triage"] if finding["active"] else "fixed"
         state = finding["evidence"] + ("" if fate == "open" else f", {fate}")
         say((finding["kind"], SEVERITY_STYLES[finding["severity"]]), (f" ({state})", "dim"))
         say_wrapped(finding["message"], "  ")

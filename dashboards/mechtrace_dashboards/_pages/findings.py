@@ -10,11 +10,11 @@ from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_attribution._wording import plural
 from mechtrace_dashboards._pages import triage
 from mechtrace_dashboards._pages.routes import Current
-from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice, state_badge, url
+from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice, state_badge, state_name, url
 
 _PAGE = 25
 _VALUES_SHOWN = {"scope": 8, "channel": 8}
-_STATES = ("regressed", "resolved", "ignored", "mended")
+_STATES = ("regressed", "resolved", "ignored", data.FIXED)
 
 
 def register(app: Dash, current: Current) -> None:
@@ -144,8 +144,9 @@ def _facet(name: str, value: str, count: int, filters: Query) -> View:
     if not chosen and (name, value) != ("state", "unresolved"):
         target[name] = value
     marks: dict[str, Any] = {"aria-current": "true"} if chosen else {}
+    shown = state_name(value) if name == "state" else value
     return html.A(
-        [html.Span(value), html.Small(f"{count:,}")], href=url("/findings", target), title=value, **marks
+        [html.Span(shown), html.Small(f"{count:,}")], href=url("/findings", target), title=shown, **marks
     )
 
 

@@ -15,6 +15,7 @@ from mechtrace_dashboards._parts import (
     advice,
     finding_title,
     notice,
+    state_name,
     url,
 )
 
@@ -44,9 +45,9 @@ def render(store: Snapshot, query: Query) -> View:
         ]
         return html.Div([*opening, *ways], className="column start")
     if "group" in query:
-        kind, cause, mended, *_ = [*query["group"].split("."), "", ""]
+        kind, cause, fixed, *_ = [*query["group"].split("."), "", ""]
         return findings.render(
-            store, {"kind": kind, "cause": cause} | ({"state": "mended"} if mended else {})
+            store, {"kind": kind, "cause": cause} | ({"state": data.FIXED} if fixed else {})
         )
     urgent = [_card(group) for group in board.groups if group.findings["severity"][0] != "hint"]
     hints = [_card(group) for group in board.groups if group.findings["severity"][0] == "hint"]
@@ -99,8 +100,12 @@ def _unchecked(audit: Audit) -> View:
 def _states(found: pl.DataFrame) -> list[View]:
     counts = dict(found["state"].value_counts().iter_rows())
     return [
-        html.A(f"{counts[state]:,} {state}", href=url("/findings", state=state), className="aside-link")
-        for state in ("regressed", "resolved", "ignored", "mended")
+        html.A(
+            f"{counts[state]:,} {state_name(state)}",
+            href=url("/findings", state=state),
+            className="aside-link",
+        )
+        for state in ("regressed", "resolved", "ignored", data.FIXED)
         if state in counts
     ]
 

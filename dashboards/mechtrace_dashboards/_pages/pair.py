@@ -7,7 +7,7 @@ from typing import Any
 from dash import html
 
 from mechtrace_attribution._views import pair as view
-from mechtrace_attribution._views.pair import Pair, Row, Step
+from mechtrace_attribution._views.pair import Pair, PairedSpan, Row
 from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_attribution._wording import plural, some
 from mechtrace_dashboards._pages import marking, word_diff
@@ -136,7 +136,7 @@ def _as_chat(text: str) -> str:
     return chat.encode(errors="replace").decode() or text
 
 
-def _side(step: Step | None, run_id: str, place: int, label: View, texts: list[View]) -> View:
+def _side(step: PairedSpan | None, run_id: str, place: int, label: View, texts: list[View]) -> View:
     if step is None:
         return html.Div(html.Small("No such step"), className="pair-absent")
     kind = step.kind.partition("_")[0]

@@ -35,80 +35,80 @@ def results(audit):
 
 class _History:
     def __init__(self, folder, seed):
-        self.chance, self.story, self.foreign = random.Random(seed), Story(folder), []
+        self.rng, self.story, self.foreign = random.Random(seed), Story(folder), []
         self.values, self.run_ids = {}, []
 
     def step(self, late):
-        chance = self.chance
-        self.story.wait(chance.choice((1, 5, 60)))
-        user, luck = chance.choice(USERS), chance.random()
+        rng = self.rng
+        self.story.wait(rng.choice((1, 5, 60)))
+        user, luck = rng.choice(USERS), rng.random()
         if luck < 0.03:
-            chance.choice((self.write, self.read))(user)
+            rng.choice((self.write, self.read))(user)
         elif luck < 0.06 and self.run_ids:
-            mt.score(chance.choice(self.run_ids), 0)
+            mt.score(rng.choice(self.run_ids), 0)
         elif luck < 0.2:
             self.third_party(user)
         else:
             self.run(user, [LOOKUP if late else FIND, MAIL])
 
     def run(self, user, tools):
-        chance = self.chance
-        labels = {"arm": chance.choice("ab")}
-        with mt.run("shop", scope=user, input=f"What is my {chance.choice(KEYS)}?", labels=labels) as run:
+        rng = self.rng
+        labels = {"arm": rng.choice("ab")}
+        with mt.run("shop", scope=user, input=f"What is my {rng.choice(KEYS)}?", labels=labels) as run:
             mt.tools_offered(tools)
-            known = [text for _ in range(chance.randrange(3)) for text in self.read(user)]
-            with mt.llm("m", prompt="\n".join(["You know:", *known[: chance.randrange(5)]])):
+            known = [text for _ in range(rng.randrange(3)) for text in self.read(user)]
+            with mt.llm("m", prompt="\n".join(["You know:", *known[: rng.randrange(5)]])):
                 pass
-            if chance.random() < 0.15:
-                with mt.tool(chance.choice(("find_order", "send_mail")), {"id": 1}):
+            if rng.random() < 0.15:
+                with mt.tool(rng.choice(("find_order", "send_mail")), {"id": 1}):
                     pass
-            if chance.random() < 0.15:
+            if rng.random() < 0.15:
                 self.skill()
-            if chance.random() < 0.5:
+            if rng.random() < 0.5:
                 self.write(user)
-            run.output, run.score = chance.choice([*known, "No idea."]), float(chance.random() < 0.8)
+            run.output, run.score = rng.choice([*known, "No idea."]), float(rng.random() < 0.8)
         self.run_ids.append(run.id)
 
     def read(self, user):
-        chance, key, luck = self.chance, self.chance.choice(KEYS), self.chance.random()
-        owner = "team" if luck < 0.15 else chance.choice(USERS) if luck < 0.3 else user
+        rng, key, luck = self.rng, self.rng.choice(KEYS), self.rng.random()
+        owner = "team" if luck < 0.15 else rng.choice(USERS) if luck < 0.3 else user
         hits = [{"id": key, "content": text} for text in self.recalled(owner, key)]
         if luck < 0.22:
             hits = [hit | {"scope": owner} for hit in hits]
         with mt.memory_read(key=key, scope="team" if owner == "team" else None) as read:
-            if chance.random() < 0.98:
+            if rng.random() < 0.98:
                 read.returned(hits)
         return [hit["content"] for hit in hits]
 
     def recalled(self, owner, key):
-        held, luck = self.values.get((owner, key), []), self.chance.random()
+        held, luck = self.values.get((owner, key), []), self.rng.random()
         return [] if luck < 0.05 else held[-2:-1] if luck < 0.3 else held[-1:]
 
     def write(self, user):
-        chance = self.chance
-        scope, key = "team" if chance.random() < 0.15 else None, chance.choice(KEYS)
-        expiry = datetime.fromtimestamp(self.story.now / SECOND + 900, UTC) if chance.random() < 0.2 else None
+        rng = self.rng
+        scope, key = "team" if rng.random() < 0.15 else None, rng.choice(KEYS)
+        expiry = datetime.fromtimestamp(self.story.now / SECOND + 900, UTC) if rng.random() < 0.2 else None
         content = self.new_value(scope or user, key)
         with (
             contextlib.suppress(OSError),
             mt.memory_write(key=key, content=content, scope=scope, expires_at=expiry),
         ):
-            if chance.random() < 0.05:
+            if rng.random() < 0.05:
                 raise OSError("no room")
 
     def new_value(self, owner, key):
-        short = self.chance.random() < 0.2
+        short = self.rng.random() < 0.2
         content = (
-            f"{owner} {key} x{self.chance.randrange(99)}"
+            f"{owner} {key} x{self.rng.randrange(99)}"
             if short
-            else f"My {key} is B-{self.chance.randrange(1000, 9999)}."
+            else f"My {key} is B-{self.rng.randrange(1000, 9999)}."
         )
         self.values.setdefault((owner, key), []).append(content)
         return content
 
     def skill(self):
-        name = f"refunds-{self.chance.randrange(3)}"
-        if self.chance.random() < 0.5:
+        name = f"refunds-{self.rng.randrange(3)}"
+        if self.rng.random() < 0.5:
             with mt.skill_write(key=name, content=SKILL):
                 pass
         else:
@@ -117,11 +117,11 @@ class _History:
 
     def third_party(self, user):
         """Its user is often known only from another run of the conversation."""
-        chance, key = self.chance, self.chance.choice(KEYS)
-        trace, root = chance.randbytes(16), chance.randbytes(8)
+        rng, key = self.rng, self.rng.choice(KEYS)
+        trace, root = rng.randbytes(16), rng.randbytes(8)
         began = self.story.now
         found = [{"id": key, "content": text} for text in self.recalled(user, key)]
-        operation, values = chance.choice(
+        operation, values = rng.choice(
             (
                 ("search_memory", {"gen_ai.memory.records": json.dumps(found)}),
                 ("retrieval", {"gen_ai.retrieval.documents": json.dumps(found)}),
@@ -131,9 +131,9 @@ class _History:
         values = values or {
             "gen_ai.memory.records": json.dumps([{"id": key, "content": self.new_value(user, key)}])
         }
-        self.span(trace, chance.randbytes(8), root, began + 1, operation, values)
-        who = {"user.id": user} if chance.random() < 0.4 else {}
-        conversation = {"gen_ai.conversation.id": f"talk-{(USERS.index(user) + (chance.random() < 0.1)) % 6}"}
+        self.span(trace, rng.randbytes(8), root, began + 1, operation, values)
+        who = {"user.id": user} if rng.random() < 0.4 else {}
+        conversation = {"gen_ai.conversation.id": f"talk-{(USERS.index(user) + (rng.random() < 0.1)) % 6}"}
         self.span(trace, root, b"", began, "invoke_agent", who | conversation)
 
     def span(self, trace, span, parent, began, operation, values):

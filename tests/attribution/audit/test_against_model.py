@@ -12,11 +12,11 @@ HISTORIES = 150
 
 @pytest.mark.parametrize("seed", range(3))
 def test_links_and_findings_equal_the_models_however_spans_arrive(story, tmp_path, seed):
-    chance = random.Random(seed)
-    models = {f"s{n}": play(chance, f"s{n}") for n in range(HISTORIES)}
+    rng = random.Random(seed)
+    models = {f"s{n}": play(rng, f"s{n}") for n in range(HISTORIES)}
     batches = inbox_batches(story.store)
-    arriving = batches + chance.sample(batches, len(batches) // 3)
-    chance.shuffle(arriving)
+    arriving = batches + rng.sample(batches, len(batches) // 3)
+    rng.shuffle(arriving)
     for part in range(3):
         deliver(tmp_path / "shuffled", arriving[part::3])
         shuffled = ma.open(tmp_path / "shuffled")

@@ -53,9 +53,9 @@ def test_groups_give_the_findings_scores_and_totals_of_the_whole(tmp_path, audit
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_spans_that_arrive_late_and_twice_give_the_same_audit(tmp_path, monkeypatch, seed):
-    store, chance = tmp_path / "scope=acme" / "[store]", random.Random(seed)
+    store, rng = tmp_path / "scope=acme" / "[store]", random.Random(seed)
     batches = tangle(tmp_path / "traced", seed + 100)
-    late = [batches.pop(chance.randrange(len(batches))) for _ in range(12)]
+    late = [batches.pop(rng.randrange(len(batches))) for _ in range(12)]
     deliver(store, batches[:-40])
     ma.open(store).audit()
     monkeypatch.setattr(cache._Cache, "_rebuilt", None)

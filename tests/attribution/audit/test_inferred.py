@@ -101,14 +101,14 @@ def test_a_delete_and_a_write_in_one_run_are_an_update(story):
     assert [finding["key"] for finding in story.findings("stale_use")] == ["m1"]
 
 
-def test_stale_use_is_mended_when_a_later_run_uses_the_new_value(story):
+def test_stale_use_is_fixed_when_a_later_run_uses_the_new_value(story):
     updated(story)
     story.act(output="A-17")
     story.act(output="B-42")
     assert [finding["active"] for finding in story.findings("stale_use")] == [False]
 
 
-def test_stale_copy_needs_the_same_subject_and_is_mended_with_the_copy(story):
+def test_stale_copy_needs_the_same_subject_and_is_fixed_with_the_copy(story):
     story.write("travel", "Travel claims use form A-17.")
     story.write("service", "Service s2 listens on port 8081")
     for port in (8081, 9090):

@@ -91,7 +91,7 @@ def test_shared_memory_counts_the_runs_that_touch_its_scope(story):
     assert [finding["scope"] for finding in story.findings()] == ["team"]
 
 
-def test_it_is_mended_once_the_version_is_gone(story):
+def test_it_is_fixed_once_the_version_is_gone(story):
     story.write("k", "v")
     story.idle()
     story.delete(key="k")

@@ -17,7 +17,7 @@ def beside(function, *args, **kwargs):
     return contextvars.Context().run(function, *args, **kwargs)
 
 
-def test_lost_write_and_its_mending(story):
+def test_lost_write_and_its_fixing(story):
     story.write("k", "v")
     reader = story.read("k", None)
     assert [(f["kind"], f["run_ids"], f["active"]) for f in story.findings()] == [

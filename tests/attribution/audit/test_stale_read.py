@@ -108,7 +108,7 @@ def test_offering_a_deleted_skill_is_stale_but_an_old_description_is_not(story):
     ]
 
 
-def test_it_is_mended_by_a_fresh_read_and_returns_under_the_same_id(story):
+def test_it_is_fixed_by_a_fresh_read_and_returns_under_the_same_id(story):
     replaced(story)
     states = []
     for content in ("A-17", "B-42", "A-17"):

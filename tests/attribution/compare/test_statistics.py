@@ -84,8 +84,8 @@ def test_more_trials_of_the_same_tasks_do_not_narrow_the_interval():
 
 
 def test_the_order_of_rows_changes_nothing():
-    chance = np.random.default_rng(0)
-    rows = table(**{arm: chance.random((300, 3)).tolist() for arm in "abc"})
+    rng = np.random.default_rng(0)
+    rows = table(**{arm: rng.random((300, 3)).tolist() for arm in "abc"})
     shuffled = rows.sample(fraction=1, shuffle=True, seed=1)
     assert compare(rows, baseline="b").to_dict() == compare(shuffled, baseline="b").to_dict()
 

@@ -140,11 +140,11 @@ def test_a_writer_leaves_a_file_that_another_user_sealed(store, monkeypatch):
     monkeypatch.setattr(Path, "chmod", refuse)
     seal(first)
     up_to_date(store)
-    mt.step("between the fold and the deletion")(len)("")
+    mt.step("between the ingest and the deletion")(len)("")
     first.unlink()
     assert sorted(rows(store, "select name from spans")) == [
         ("before",),
-        ("between the fold and the deletion",),
+        ("between the ingest and the deletion",),
     ]
     assert not (store / "set-aside").exists()
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 from mechtrace._api import _setup
 from mechtrace._capture._content import key_text
 from mechtrace._core import _plan, _subprocesses
-from mechtrace._core._plan import CHANNELS, Rule
+from mechtrace._core._plan import CHANNELS, ReadRule
 from mechtrace._core._rerun import Rerun
 from mechtrace._spans._block import F
 
@@ -20,7 +20,7 @@ Part = Literal["body", "description"]
 class Intervention:
     """A context manager, for `with` or `async with`, and a decorator of functions and coroutines."""
 
-    def __init__(self, rules: Iterable[Rule], rerun: Rerun | None = None) -> None:
+    def __init__(self, rules: Iterable[ReadRule], rerun: Rerun | None = None) -> None:
         self._rules, self._rerun = tuple(rules), rerun
         self._open: list[tuple[_plan.Plan | None, contextlib.AbstractContextManager[None]]] = []
 
@@ -74,7 +74,7 @@ def withhold(
     channels = CHANNELS if channel is None and part is None else (_checked(channel or "skill", part),)
     several = [keys] if isinstance(keys, str | int) else keys
     named = None if several is None else dict.fromkeys(map(key_text, several))
-    return Intervention(Rule(name, named, part=part, source=source) for name in channels)
+    return Intervention(ReadRule(name, named, part=part, source=source) for name in channels)
 
 
 def replace(
@@ -88,7 +88,7 @@ def replace(
         raise TypeError(f"replace takes a dict of key: content, not a {type(contents).__name__}")
     named = {key_text(key): content for key, content in contents.items()}
     part = part or ("body" if channel == "skill" else None)
-    return Intervention([Rule(_checked(channel, part), named, replaces=True, part=part, source=source)])
+    return Intervention([ReadRule(_checked(channel, part), named, replaces=True, part=part, source=source)])
 
 
 def writes_allowed() -> bool:

@@ -132,7 +132,7 @@ def _is_disabled() -> bool:
         remedy = f"{ALWAYS_ON} does not work with this version of opentelemetry-sdk"
     else:
         return False
-    warn_once(f"nothing is recorded, because OTEL_SDK_DISABLED is true. {remedy}", harmless=False)
+    warn_once(f"nothing is recorded, because OTEL_SDK_DISABLED is true. {remedy}", reassure=False)
     return True
 
 

@@ -9,7 +9,7 @@ from mechtrace._capture._capture import UNSET
 from mechtrace._reruns import _tool_gate
 from mechtrace._spans._calls import ToolCall
 from mechtrace._tools import _tool_arm
-from mechtrace._tools._call_guard import Call, ModelsCall, Repair, guarded
+from mechtrace._tools._call_guard import ModelsCall, Repair, RequestedCall, guarded
 
 _NEIGHBOURS_RESULT = "That was only a trial. Nothing was done."
 
@@ -50,7 +50,7 @@ class Toolbox:
         `repair(report) -> (name, arguments) | None` turns the guard on. It shows the report to your model,
         and returns the model's new call. A call that stays invalid is not run, and raises ValueError.
         """
-        call = Call.of(name, arguments)
+        call = RequestedCall.of(name, arguments)
         with _tool_arm.Attempt(self._definitions, call, guarded=repair is not None) as attempt:
             if repair is not None:
                 call = _at_once(guarded(call, attempt.tools, repair, _without_waiting))
@@ -59,14 +59,14 @@ class Toolbox:
 
     async def acall(self, name: str | None, arguments: object = None, *, repair: Repair | None = None) -> Any:
         """As `call`, where the function or `repair` may be async."""
-        call = Call.of(name, arguments)
+        call = RequestedCall.of(name, arguments)
         with _tool_arm.Attempt(self._definitions, call, guarded=repair is not None) as attempt:
             if repair is not None:
                 call = await guarded(call, attempt.tools, repair, _waited)
             with _span(call) as span:
                 return span._returned(await _waited(self._result(attempt.real(call))))
 
-    def _result(self, call: Call | None) -> Any:
+    def _result(self, call: RequestedCall | None) -> Any:
         if call is None:
             return _NEIGHBOURS_RESULT
         function = self._functions.get(call.name) if isinstance(self._functions, Mapping) else self._functions
@@ -77,7 +77,7 @@ class Toolbox:
         return self._functions(call.name, call.arguments)
 
 
-def _span(call: Call) -> ToolCall:
+def _span(call: RequestedCall) -> ToolCall:
     """It shows the call as the model made it, to match the tools that the run was offered."""
     return ModelsCall("tool", name=call.name, arguments=call.arguments, schema=None)
 
@@ -97,7 +97,7 @@ def _not_awaitable(result: Any) -> Any:
     return result
 
 
-def _at_once(steps: Coroutine[Any, Any, Call]) -> Call:
+def _at_once(steps: Coroutine[Any, Any, RequestedCall]) -> RequestedCall:
     """Runs a coroutine that never waits."""
     try:
         steps.send(None)

@@ -28,7 +28,7 @@ class WriteRefused(BaseException):
     """Not an Exception, so that an agent's own error handling does not go on past it."""
 
 
-class Rule(NamedTuple):
+class ReadRule(NamedTuple):
     """None stands for any. An item with no source or no scope of its own has "" for it."""
 
     channel: str
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
 
 @dataclass(eq=False)
 class Plan:
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[ReadRule, ...] = ()
     rerun: Rerun | None = None
     outer: "Plan | None" = None
     open: bool = True
@@ -66,7 +66,7 @@ def _from_parent() -> tuple[Plan | None, list[Any] | None]:
     try:
         given = json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
         rerun = given["rerun"] and Rerun(**given["rerun"])
-        return Plan(tuple(Rule(*rule) for rule in given["rules"]), rerun), given["position"]
+        return Plan(tuple(ReadRule(*rule) for rule in given["rules"]), rerun), given["position"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         warn_once(f"${VARIABLE} could not be read, so nothing is withheld here", error)
         return None, None
@@ -114,7 +114,7 @@ def following(plan: Plan | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def adding(rules: tuple[Rule, ...], new_rerun: Rerun | None = None) -> Iterator[None]:
+def adding(rules: tuple[ReadRule, ...], new_rerun: Rerun | None = None) -> Iterator[None]:
     outer = current()
     plan = Plan(outer.rules + rules, new_rerun or outer.rerun, outer) if outer else Plan(rules, new_rerun)
     try:

@@ -81,7 +81,7 @@ def warn_of_plaintext(url: str) -> None:
         warn_once(
             f"spans go to {host} without TLS. Give an https:// endpoint, or set "
             "OTEL_EXPORTER_OTLP_INSECURE=true if that is intended",
-            harmless=False,
+            reassure=False,
         )
 
 

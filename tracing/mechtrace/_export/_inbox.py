@@ -4,7 +4,7 @@ A frame is a little-endian u32 length, the u32 CRC-32 of the payload, and an OTL
 Frames are written as spans end, with no queue, so nothing is lost to a burst, `os._exit` or a kill.
 
 A writer looks at its file after each frame. If the file was sealed or deleted, it writes that frame again
-into a new one, and the fold keeps one copy. So `seal`, then a fold, then deletion loses nothing.
+into a new one, and the ingest keeps one copy. So `seal`, then an ingest, then deletion loses nothing.
 """
 
 import _thread

@@ -58,7 +58,9 @@ class Artifact(NamedTuple):
             given = read.returned(text or None)
         if given is not None:
             return text if given is text else as_text(given)
-        withheld = read._sieve is not None and read._sieve._withheld  # a replayed file may be gone by now
+        withheld = (
+            read._read_filter is not None and read._read_filter._withheld
+        )  # a replayed file may be gone by now
         return "" if withheld or text else text
 
     def offer(self, description: str | None) -> None:
@@ -119,7 +121,7 @@ class Artifact(NamedTuple):
         if not (_hidden and self._in_run() in _hidden and os.path.lexists(self.path)):
             return False
         warn_once(
-            "a file was not overwritten, because its run's read was withheld or replaced", harmless=False
+            "a file was not overwritten, because its run's read was withheld or replaced", reassure=False
         )
         return True
 

@@ -13,8 +13,8 @@ from mechtrace._capture._content import key_text
 from mechtrace._core import _plan
 from mechtrace._integrations import _front_matter
 from mechtrace._integrations._folder_files import Artifact, real_open, text_of
-from mechtrace._integrations._shared import harmless
-from mechtrace._reruns._read_filter import Request, Sieve
+from mechtrace._integrations._shared import suppress_errors
+from mechtrace._reruns._read_filter import ReadFilter, Request
 
 _TROUBLE = "an access to a traced file could not be recorded"
 
@@ -37,7 +37,7 @@ class Opening:
             with self._artifact.joined():
                 return self._unreadable()
         if reads:
-            with harmless(_TROUBLE):
+            with suppress_errors(_TROUBLE):
                 self._artifact.catch_up(text)
         if self._artifact.channel == "skill" and text and self._mode <= {"r", "t"}:
             return self._skill(text)
@@ -88,9 +88,11 @@ class Opening:
             return front
         artifact = self._artifact
         scope = "" if artifact.scope is None else key_text(artifact.scope)
-        sieve = Sieve(Request("skill_list", None, None, artifact.source or "", scope), plan.rules, None)
+        read_filter = ReadFilter(
+            Request("skill_list", None, None, artifact.source or "", scope), plan.rules, None
+        )
         offer = [{"name": artifact.key, "description": _front_matter.description(front) or ""}]
-        given, _ = sieve.sift(offer, _hits.offered_skills, own_shape=False)
+        given, _ = read_filter.filter_hits(offer, _hits.offered_skills, own_shape=False)
         if given is offer:
             return front
         return _front_matter.with_description(front, str(given[0]["description"]) if given else "")
@@ -187,7 +189,7 @@ class _SkillFile(io.TextIOWrapper):
     def _settle(self, *, body: bool) -> None:
         if self._pending is not None:
             (read_body, offer), self._pending = self._pending, None
-            with harmless(_TROUBLE):
+            with suppress_errors(_TROUBLE):
                 (read_body if body else offer)()
 
 
@@ -202,7 +204,7 @@ def _after_close(file: Any, then: Callable[[], None]) -> None:
         try:
             close()
         finally:
-            with harmless(_TROUBLE):
+            with suppress_errors(_TROUBLE):
                 then()
 
     raw.close = close_and_record

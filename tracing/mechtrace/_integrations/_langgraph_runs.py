@@ -10,7 +10,7 @@ from langgraph.types import Command, GraphOutput
 
 from mechtrace._capture._capture import UNSET
 from mechtrace._integrations import _langgraph_state
-from mechtrace._integrations._shared import current_run, harmless, within_run
+from mechtrace._integrations._shared import current_run, suppress_errors, within_run
 from mechtrace._integrations._wrapping import replace_method, replace_private
 from mechtrace._spans._decorate import traced
 
@@ -29,19 +29,19 @@ def install() -> None:
 
 
 def _before_input(original: Callable[..., Any], loop: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with harmless(_TROUBLE):
+    with suppress_errors(_TROUBLE):
         if (run := current_run()) and (call := _starting.pop(run.id, None)):
             call.carried = _langgraph_state.carried(loop.channels)
     return original(loop, *args, **kwargs)
 
 
 class _GraphCall:
-    """A `_decorate.Call` that begins a run if none is open, and otherwise does nothing."""
+    """A `_decorate.TracedCall` that begins a run if none is open, and otherwise does nothing."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._stack, self._run = contextlib.ExitStack(), None
         self.carried: dict[str, Any] | None = None  # None while it is unknown
-        with harmless(_TROUBLE):
+        with suppress_errors(_TROUBLE):
             if not args[0].checkpointer:
                 self.carried = {}
             given = _input_of(args[1] if len(args) > 1 else kwargs.get("input"))
@@ -53,10 +53,10 @@ class _GraphCall:
     def _stand_in(self) -> Any:
         return UNSET
 
-    def _sifts(self) -> bool:
+    def _filters(self) -> bool:
         return False
 
-    def _sifted(self, values: list[Any]) -> list[Any]:
+    def _filtered(self, values: list[Any]) -> list[Any]:
         return values
 
     def _returned(self, value: Any) -> Any:
@@ -65,11 +65,11 @@ class _GraphCall:
 
     def _streamed(self, values: list[Any], whole: bool) -> None:
         if self._run is not None and values:
-            with harmless(_TROUBLE):
+            with suppress_errors(_TROUBLE):
                 self._run.output = _output_of(values, self.carried)
 
     def _end(self, error: BaseException | None) -> None:
-        with harmless(_TROUBLE):
+        with suppress_errors(_TROUBLE):
             if error is None:
                 self._stack.close()
             else:

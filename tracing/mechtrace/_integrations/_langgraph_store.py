@@ -30,7 +30,7 @@ from mechtrace._integrations._shared import (
     skippable,
     within_run,
 )
-from mechtrace._integrations._wrapping import Call, arguments, side_by_side, trace_method
+from mechtrace._integrations._wrapping import WrappedCall, arguments, side_by_side, trace_method
 from mechtrace._spans._state import Delete, Read, Write
 from mechtrace._warnings import warn_once
 
@@ -62,7 +62,7 @@ def _trace_class(cls: type[Any]) -> None:
 
 
 @contextlib.contextmanager
-def _single(call: Call) -> Iterator[None]:
+def _single(call: WrappedCall) -> Iterator[None]:
     method = call.method.removeprefix("a")
     call.skipped = method in ("put", "delete") and not mt.writes_allowed()
     op = _op_of(method, call)
@@ -72,7 +72,7 @@ def _single(call: Call) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _batch(call: Call) -> Iterator[None]:
+def _batch(call: WrappedCall) -> Iterator[None]:
     if _is_background_task(call):  # each of its operations is traced where it was asked for
         yield
         return
@@ -91,7 +91,7 @@ def _batch(call: Call) -> Iterator[None]:
             call.result[n] = _result(op, block, call.result[n])
 
 
-def _is_background_task(call: Call) -> bool:
+def _is_background_task(call: WrappedCall) -> bool:
     store = call.target
     batched = call.method == "abatch" and isinstance(store, AsyncBatchedBaseStore)
     if batched and not hasattr(store, "_task"):
@@ -99,7 +99,7 @@ def _is_background_task(call: Call) -> bool:
     return batched and asyncio.current_task() is getattr(store, "_task", None)
 
 
-def _op_of(method: str, call: Call) -> StateOp:
+def _op_of(method: str, call: WrappedCall) -> StateOp:
     if method == "search":
         given = arguments(call, "namespace_prefix")
         options = {name: given[name] for name in ("query", "filter", "limit", "offset") if name in given}

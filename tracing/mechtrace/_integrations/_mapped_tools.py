@@ -11,7 +11,7 @@ from mechtrace import _mapping
 from mechtrace._capture._capture import UNSET, Capture, Item
 from mechtrace._core import _plan, _recorder
 from mechtrace._export._inbox import store_path
-from mechtrace._integrations._shared import harmless, skippable
+from mechtrace._integrations._shared import skippable, suppress_errors
 from mechtrace._mapping._rules import Operation, ToolMap
 from mechtrace._reruns import _tool_gate
 from mechtrace._spans._block import Attributes
@@ -107,14 +107,14 @@ async def mapped_call(
                 return results.skipped()
         with _tool_gate.reading(name):
             result = await call()
-        with harmless(f"the result of {name} could not be mapped"):
+        with suppress_errors(f"the result of {name} could not be mapped"):
             done = tools.operation(name, arguments, results.plain(result)) or asked
             failure = results.error(result) or (ToolError(done.error) if done.error else None)
             block._fields |= {"scope": done.scope or scope, "source": done.source or source}
             if not isinstance(block, Read):
                 _wrote(block, done)
-            elif failure is None and (sifted := _sifted(block, name, done)) is not UNSET:
-                return results.changed(result, sifted)
+            elif failure is None and (filtered := _filtered(block, name, done)) is not UNSET:
+                return results.changed(result, filtered)
         return result
     except BaseException as error:
         failure = error
@@ -146,12 +146,12 @@ def _wrote(block: _Write | _Delete, operation: Operation) -> None:
         ]
 
 
-def _sifted(read: Read, name: str, done: Operation) -> Any:
+def _filtered(read: Read, name: str, done: Operation) -> Any:
     """The result as the agent is to get it; UNSET to leave it as it is."""
     if done.items is None:
         warn_once(f"the mapping does not find the hits in what {name} returned, so they are not observable")
-        if (sieve := read._sieve_in_force()) is not None:
-            sieve._unknown(done)
+        if (read_filter := read._filter_in_force()) is not None:
+            read_filter._unknown(done)
         return UNSET
     kept = read.returned(done.items, items=list)
     return UNSET if kept is done.items else done.result_with(kept or [])

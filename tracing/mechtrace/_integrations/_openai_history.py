@@ -22,7 +22,7 @@ class _Exchange:
     reasoning: list[int] = field(default_factory=list)
 
 
-def sifted(read: Read, history: list[Entry]) -> list[Entry]:
+def filtered(read: Read, history: list[Entry]) -> list[Entry]:
     exchanges = _exchanges(history)
     hits = [
         {"content": _text([history[at] for at in exchange.own]), "place": place}

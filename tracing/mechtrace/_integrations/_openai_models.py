@@ -7,7 +7,7 @@ from typing import Any
 
 import mechtrace as mt
 from mechtrace._integrations._openai_history import text_in
-from mechtrace._integrations._shared import harmless
+from mechtrace._integrations._shared import suppress_errors
 from mechtrace._integrations._spanning import begin_aside, end_aside
 from mechtrace._integrations._wrapping import replace_method
 from mechtrace._spans._calls import ModelCall
@@ -84,7 +84,7 @@ async def _watched(events: Any, call: ModelCall) -> AsyncIterator[Any]:
 
 def _call(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall:
     given = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-    with harmless("a model's prompt could not be recorded"):
+    with suppress_errors("a model's prompt could not be recorded"):
         _offer(given.get("tools") or [], given.get("handoffs") or [])
         prompt = given.get("input") or []
         prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
@@ -107,7 +107,7 @@ def _offer(tools: list[Any], handoffs: list[Any]) -> None:
 
 
 def _answered(call: ModelCall, response: Any, streamed: list[Any] | None = None) -> None:
-    with harmless("a model's response could not be recorded"):
+    with suppress_errors("a model's response could not be recorded"):
         output = [item.model_dump(exclude_none=True) for item in response.output or streamed or []]
         only_text = all(item.get("type") == "message" for item in output)
         call.output = "\n".join(text_in(item["content"]) for item in output) if only_text else output

@@ -39,16 +39,16 @@ def returned(search: Read, hits: list[Hit]) -> list[Hit]:
     own = fields["scope"], fields["source"]
     with _not_replaying():
         if all(hit.asked_for and (hit.scope, hit.source) == own for hit in hits):
-            kept = _sifted(search, dict(enumerate(hits)), named=False)
+            kept = _filtered(search, dict(enumerate(hits)), named=False)
         else:
-            fields["complete"], kept = False, _sifted(search, {}, named=False)
+            fields["complete"], kept = False, _filtered(search, {}, named=False)
             places: dict[tuple[Any, Any], dict[int, Hit]] = {}
             for rank, hit in enumerate(hits):
                 places.setdefault((hit.scope if hit.asked_for else own[0], hit.source), {})[rank] = hit
             for number, ((scope, source), ranked) in enumerate(places.items(), 1):
                 with mt.memory_read(query=fields["query"], scope=scope, source=source) as part:
                     began_with(part, search, number)  # which keeps a recording's parts together, in order
-                    kept |= _sifted(part, ranked, named=True)
+                    kept |= _filtered(part, ranked, named=True)
     return [kept[rank] for rank in sorted(kept)]
 
 
@@ -56,7 +56,7 @@ def unchanged(hits: list[Hit], before: list[Hit]) -> bool:
     return len(hits) == len(before) and all(hit is old for hit, old in zip(hits, before, strict=True))
 
 
-def _sifted(read: Read, ranked: Mapping[int, Hit], *, named: bool) -> dict[int, Hit]:
+def _filtered(read: Read, ranked: Mapping[int, Hit], *, named: bool) -> dict[int, Hit]:
     records = [
         {"key": hit.key, "content": hit.content, "scope": hit.scope if named else None, "rank": rank}
         for rank, hit in ranked.items()

@@ -19,7 +19,7 @@ _MAX_REMEMBERED = 100_000
 
 
 @contextlib.contextmanager
-def harmless(problem: str) -> Iterator[None]:
+def suppress_errors(problem: str) -> Iterator[None]:
     """Trouble in tracing is a warning, and never reaches the agent."""
     try:
         yield

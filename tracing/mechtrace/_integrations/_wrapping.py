@@ -13,13 +13,13 @@ from typing import Any
 from opentelemetry import trace
 
 from mechtrace._core import _context, _plan, _recorder
-from mechtrace._integrations._shared import harmless
+from mechtrace._integrations._shared import suppress_errors
 from mechtrace._spans._block import Block
 from mechtrace._warnings import warn_once
 
 
 @dataclass
-class Call:
+class WrappedCall:
     """A tracer may change the arguments or set `skipped` before it yields, and the result after."""
 
     target: Any
@@ -35,9 +35,9 @@ class Call:
         return f"a call of {type(self.target).__name__}.{self.method} could not be traced whole"
 
 
-Tracer = Callable[[Call], contextlib.AbstractContextManager[None]]
+Tracer = Callable[[WrappedCall], contextlib.AbstractContextManager[None]]
 # Asks the store something before the call. It may block, so an async call runs it in a thread.
-LookUp = Callable[[Call], Any]
+LookUp = Callable[[WrappedCall], Any]
 
 _wrappers: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
 
@@ -122,7 +122,7 @@ def _traced(method: Any, name: str, tracer: Tracer, look_up: LookUp | None) -> C
     def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not _is_traced():
             return method(self, *args, **kwargs)
-        call = Call(self, name, args, kwargs)
+        call = WrappedCall(self, name, args, kwargs)
         if look_up is not None:
             _look(look_up, call)
         with _Guarded(tracer, call):
@@ -133,7 +133,7 @@ def _traced(method: Any, name: str, tracer: Tracer, look_up: LookUp | None) -> C
     async def async_wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not _is_traced():
             return await method(self, *args, **kwargs)
-        call = Call(self, name, args, kwargs)
+        call = WrappedCall(self, name, args, kwargs)
         if look_up is not None:
             await asyncio.to_thread(_look, look_up, call)
         with _Guarded(tracer, call):
@@ -153,24 +153,24 @@ def _is_traced() -> bool:
     return node is None
 
 
-def _look(look_up: LookUp, call: Call) -> None:
-    with harmless(call.trouble), _inside_store():
+def _look(look_up: LookUp, call: WrappedCall) -> None:
+    with suppress_errors(call.trouble), _inside_store():
         call.looked_up = look_up(call)
 
 
 class _Guarded:
     """If the tracer cannot begin, the call goes ahead unmarked, so the methods that it calls are traced."""
 
-    def __init__(self, tracer: Tracer, call: Call) -> None:
+    def __init__(self, tracer: Tracer, call: WrappedCall) -> None:
         self._tracer, self._call, self._stack = tracer, call, contextlib.ExitStack()
 
     def __enter__(self) -> None:
-        with harmless(self._call.trouble):
+        with suppress_errors(self._call.trouble):
             self._stack.enter_context(self._tracer(self._call))
             self._stack.enter_context(_inside_store())
 
     def __exit__(self, *failure: Any) -> None:
-        with harmless(self._call.trouble):
+        with suppress_errors(self._call.trouble):
             self._stack.__exit__(*failure)
 
 
@@ -186,6 +186,6 @@ def _inside_store() -> Iterator[None]:
         _context.leave(node)
 
 
-def arguments(call: Call, *positional: str) -> Mapping[str, Any]:
+def arguments(call: WrappedCall, *positional: str) -> Mapping[str, Any]:
     """The call's arguments by name, given the names of those that may come by position."""
     return dict(zip(positional, call.args, strict=False)) | call.kwargs

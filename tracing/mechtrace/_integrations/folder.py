@@ -18,7 +18,7 @@ from mechtrace._core import _plan, _recorder
 from mechtrace._integrations import _folder_files as files
 from mechtrace._integrations._folder_files import Artifact
 from mechtrace._integrations._folder_open import Opening
-from mechtrace._integrations._shared import harmless
+from mechtrace._integrations._shared import suppress_errors
 from mechtrace._integrations._spanning import end_aside
 
 _OPEN_OPTIONS = ("mode", "buffering", "encoding", "errors", "newline", "closefd", "opener")
@@ -97,7 +97,7 @@ def _looking() -> Iterator[None]:
     try:
         # A ValueError is an impossible path, as the real function will say.
         with (
-            harmless("a path could not be checked against the traced folders"),
+            suppress_errors("a path could not be checked against the traced folders"),
             contextlib.suppress(ValueError),
         ):
             yield

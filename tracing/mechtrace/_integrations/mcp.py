@@ -16,7 +16,7 @@ from mechtrace import _conventions as names
 from mechtrace._capture._capture import UNSET, Capture
 from mechtrace._integrations._mapped_tools import Mapping, mapped_call
 from mechtrace._integrations._mcp_results import McpResults
-from mechtrace._integrations._shared import chosen_scope, current_run, harmless, joining_run
+from mechtrace._integrations._shared import chosen_scope, current_run, joining_run, suppress_errors
 from mechtrace._integrations._spanning import StandingRun, process
 from mechtrace._integrations._wrapping import replace_method, through
 from mechtrace._spans._block import Attributes
@@ -136,7 +136,7 @@ async def _list_tools(session: ClientSession, call: Callable[[], Awaitable[Any]]
     asked_by_agent = _busy.get() is not session
     with _inside(session):
         listing = await call()
-    with harmless("a list of MCP tools could not be recorded"):
+    with suppress_errors("a list of MCP tools could not be recorded"):
         server = _server(session)
         server.schemas |= {tool.name: tool.input_schema for tool in listing.tools}
         if asked_by_agent:

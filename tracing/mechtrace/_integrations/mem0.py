@@ -21,7 +21,7 @@ from mechtrace._integrations._shared import (
     take_scope,
     within_run,
 )
-from mechtrace._integrations._wrapping import Call, arguments, began_with, side_by_side, trace_method
+from mechtrace._integrations._wrapping import WrappedCall, arguments, began_with, side_by_side, trace_method
 from mechtrace._spans._state import Delete, Write
 from mechtrace._warnings import warn_once
 
@@ -51,7 +51,7 @@ def instrument(*, scope: Callable[..., object] | None = None) -> None:
 
 
 @contextlib.contextmanager
-def _add(call: Call) -> Iterator[None]:
+def _add(call: WrappedCall) -> Iterator[None]:
     call.skipped, call.result = not mt.writes_allowed(), {"results": []}
     given = arguments(call, "messages")
     ids, said = _ids_in(given), _said(given["messages"])
@@ -86,7 +86,7 @@ def _change(done: Record, expiration: object, place: Record) -> Write | Delete |
 
 
 @contextlib.contextmanager
-def _search(call: Call) -> Iterator[None]:
+def _search(call: WrappedCall) -> Iterator[None]:
     given, source = arguments(call, "query"), call.target.collection_name
     filters, query = given.get("filters") or {}, given.get("query")
     asked, scope = _ids_in(filters), _scope_of(filters)
@@ -106,7 +106,7 @@ def _search(call: Call) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _get(call: Call) -> Iterator[None]:
+def _get(call: WrappedCall) -> Iterator[None]:
     key = str(arguments(call, "memory_id")["memory_id"])
     with within_run("mem0.get"), mt.memory_read(key=key, source=call.target.collection_name) as read:
         yield
@@ -119,7 +119,7 @@ def _get(call: Call) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _update(call: Call) -> Iterator[None]:
+def _update(call: WrappedCall) -> Iterator[None]:
     call.skipped, call.result = not mt.writes_allowed(), {"message": "Memory updated successfully!"}
     given = arguments(call, "memory_id", "text", "metadata", "expiration_date", "data")
     stored, key = call.looked_up or {}, str(given["memory_id"])
@@ -136,7 +136,7 @@ def _update(call: Call) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _delete(call: Call) -> Iterator[None]:
+def _delete(call: WrappedCall) -> Iterator[None]:
     call.skipped, call.result = not mt.writes_allowed(), {"message": "Memory deleted successfully!"}
     key = str(arguments(call, "memory_id")["memory_id"])
     owner = _owner_of(key, call.looked_up or {})
@@ -146,7 +146,7 @@ def _delete(call: Call) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _delete_all(call: Call) -> Iterator[None]:
+def _delete_all(call: WrappedCall) -> Iterator[None]:
     call.skipped = not mt.writes_allowed()
     call.result = None if call.method == "reset" else {"message": "Memories deleted successfully!"}
     ids, source = _ids_in(arguments(call, *_IDS)), call.target.collection_name
@@ -166,12 +166,12 @@ def _delete_all(call: Call) -> Iterator[None]:
         yield
 
 
-def _stored(call: Call) -> Record | None:
+def _stored(call: WrappedCall) -> Record | None:
     found = call.target.vector_store.get(vector_id=arguments(call, "memory_id")["memory_id"])
     return None if found is None else dict(found.payload)
 
 
-def _doomed(call: Call) -> dict[str, Record]:
+def _doomed(call: WrappedCall) -> dict[str, Record]:
     """What the call is about to delete, which mem0 does not report."""
     ids = _ids_in(arguments(call, *_IDS))
     if call.method == "delete_all" and not ids:

@@ -14,7 +14,7 @@ import agents  # noqa: F401 - so that `instrument` can say that it is not instal
 import mechtrace as mt
 from mechtrace._integrations import _openai_history, _openai_models, _openai_tools, mcp
 from mechtrace._integrations._mapped_tools import Mapping
-from mechtrace._integrations._shared import chosen_scope, harmless, within_run
+from mechtrace._integrations._shared import chosen_scope, suppress_errors, within_run
 from mechtrace._integrations._wrapping import replace_private
 from mechtrace._spans._calls import Step
 
@@ -102,7 +102,7 @@ async def _run_streamed(original: Original, /, **given: Any) -> None:
 
 def _get_model(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     model = original(*args, **kwargs)
-    with harmless(f"calls of a {type(model).__name__} cannot be traced"):
+    with suppress_errors(f"calls of a {type(model).__name__} cannot be traced"):
         _openai_models.trace_class_of(model)
     return model
 
@@ -118,8 +118,8 @@ async def _get_items(original: Original, /, *args: Any, **kwargs: Any) -> Any:
         return await original(*args, **kwargs)
     with mt.session_lookup() as read:
         history = await original(*args, **kwargs)
-        with harmless("a session's history could not be recorded"):
-            return _openai_history.sifted(read, history)
+        with suppress_errors("a session's history could not be recorded"):
+            return _openai_history.filtered(read, history)
         return history
 
 

@@ -10,7 +10,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from mechtrace._capture._content import well_formed
 from mechtrace._conventions import READ_KINDS, WRITE_KINDS
-from mechtrace._mapping._rules import Place, Rule
+from mechtrace._mapping._rules import Place, ToolRule
 
 MAX_BYTES = 100_000
 MAX_RULES = 1000
@@ -37,7 +37,7 @@ class _Mistake(Exception):
         super().__init__(f"{node.start_mark.line + 1}: {message}")
 
 
-def read_rules(path: Path) -> dict[str, list[Rule]]:
+def read_rules(path: Path) -> dict[str, list[ToolRule]]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -59,7 +59,7 @@ def read_rules(path: Path) -> dict[str, list[Rule]]:
 
 
 @functools.lru_cache(maxsize=4)  # an open store looks at its file on every call
-def _rules_in(data: bytes) -> dict[str, list[Rule]]:
+def _rules_in(data: bytes) -> dict[str, list[ToolRule]]:
     try:
         document = yaml.compose(data, yaml.BaseLoader)
     except (ValueError, OverflowError):
@@ -81,7 +81,7 @@ def _rules_in(data: bytes) -> dict[str, list[Rule]]:
     return rules
 
 
-def _rule(tool: str, node: Node) -> Rule:
+def _rule(tool: str, node: Node) -> ToolRule:
     shape = f"{tool} needs a rule such as {_EXAMPLE}"
     given = _pairs(node, shape, sorted({name for names in _FIELDS.values() for name in names}))
     if "kind" not in given:
@@ -100,7 +100,7 @@ def _rule(tool: str, node: Node) -> Rule:
         raise _Mistake(node, f"{tool} needs {needs}" + (", or else clear: true" * (kind == "memory_delete")))
     source = _text(given["source"]) if "source" in given and "source" not in places else None
     empty = _text(given["empty"]) if "empty" in given else None
-    return Rule(kind, places, _conditions(given.get("when")), source, empty, complete, clear)
+    return ToolRule(kind, places, _conditions(given.get("when")), source, empty, complete, clear)
 
 
 def _places(kind: str, given: dict[str, Node]) -> dict[str, Place]:

@@ -46,7 +46,7 @@ class Item(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class ToolRule:
     kind: str
     places: Mapping[str, Place]  # by field; a read's hits are under "items"
     when: Sequence[tuple[Place, Sequence[str]]] = ()
@@ -67,7 +67,7 @@ class Operation:
     error: str | None  # why it failed, if its result says that it did
     complete: bool
     clear: bool
-    _rule: Rule = field(repr=False)
+    _rule: ToolRule = field(repr=False)
     _result: Any = field(repr=False)
 
     @property
@@ -106,7 +106,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class ToolMap:
-    rules: Mapping[str, Sequence[Rule]] = field(default_factory=dict)
+    rules: Mapping[str, Sequence[ToolRule]] = field(default_factory=dict)
 
     def has(self, tool: str) -> bool:
         return bool(self._rules_of(tool))
@@ -122,11 +122,11 @@ class ToolMap:
         """The name under which the file has this tool's rules, if it has any."""
         return tool if self.rules.get(tool) else re.sub(MCP_PREFIX, "", tool)
 
-    def _rules_of(self, tool: str) -> Sequence[Rule]:
+    def _rules_of(self, tool: str) -> Sequence[ToolRule]:
         return self.rules.get(self.name_of(tool), ())
 
 
-def _operation(rule: Rule, call: dict[str, Any]) -> Operation:
+def _operation(rule: ToolRule, call: dict[str, Any]) -> Operation:
     found = {name: _find(place, call) for name, place in rule.places.items() if place.root != "item"}
     key, error, query = _name(found.get("key")), _known(found.get("error")), _known(found.get("query"))
     if found.get("ok") is False:
@@ -146,14 +146,14 @@ def _operation(rule: Rule, call: dict[str, Any]) -> Operation:
     )
 
 
-def _written(rule: Rule, call: dict[str, Any]) -> list[Item] | None:
+def _written(rule: ToolRule, call: dict[str, Any]) -> list[Item] | None:
     given = parsed(_find(rule.places["items"], call)) if "items" in rule.places else [UNSET]
     if rule.clear or not isinstance(given, list | tuple):
         return None
     return [_item(rule, call | {"item": one}, position) for position, one in enumerate(given)]
 
 
-def _returned(rule: Rule, call: dict[str, Any], key: str | None) -> list[Item] | None:
+def _returned(rule: ToolRule, call: dict[str, Any], key: str | None) -> list[Item] | None:
     result = call["result"]
     if rule.empty and isinstance(result, str) and result.strip().startswith(rule.empty):
         return []
@@ -177,7 +177,7 @@ def _returned(rule: Rule, call: dict[str, Any], key: str | None) -> list[Item] |
     return None if unfound else items
 
 
-def _item(rule: Rule, call: dict[str, Any], position: int) -> Item:
+def _item(rule: ToolRule, call: dict[str, Any], position: int) -> Item:
     one, places = call["item"], rule.places
     found = {name: _find(places[name], call) for name in ("key", "content", "scope") if name in places}
     if not any(places[name].root == "item" for name in ("key", "content") if name in places):

@@ -8,7 +8,7 @@ from mechtrace._capture import _hits, _reshape
 from mechtrace._capture._capture import UNSET, Capture, Item
 from mechtrace._capture._content import as_text, hash_key, key_text
 from mechtrace._capture._reshape import DROP, KEEP
-from mechtrace._core._plan import Rule
+from mechtrace._core._plan import ReadRule
 from mechtrace._core._rerun import Rerun
 from mechtrace._reruns import _journal, _replay
 from mechtrace._warnings import warn_once
@@ -25,8 +25,8 @@ class Request(NamedTuple):
     scope: str
 
 
-class Sieve:
-    def __init__(self, request: Request, rules: tuple[Rule, ...], rerun: Rerun | None) -> None:
+class ReadFilter:
+    def __init__(self, request: Request, rules: tuple[ReadRule, ...], rerun: Rerun | None) -> None:
         self._request, self._rerun = request, rerun
         self._channel = request.kind.partition("_")[0]
         self._rules = [
@@ -44,11 +44,11 @@ class Sieve:
     def acts(self) -> bool:
         return bool(self._rules or (self._rerun and (self._rerun.journal or self._rerun.recording)))
 
-    def sift(self, value: Any, find: Find, *, own_shape: bool) -> tuple[Any, list[Item] | None]:
+    def filter_hits(self, value: Any, find: Find, *, own_shape: bool) -> tuple[Any, list[Item] | None]:
         """What the agent gets, and the hits in it that are as the store gave them. Never raises."""
         if hasattr(value, "__next__") and type(value).__module__ in ("builtins", "itertools"):
-            sifted, hits = self.sift(list(value), find, own_shape=own_shape)
-            return iter(sifted), hits
+            filtered, hits = self.filter_hits(list(value), find, own_shape=own_shape)
+            return iter(filtered), hits
         hits = None
         try:
             hits = find(value)
@@ -137,7 +137,7 @@ class Sieve:
     def _fail(self, error: Exception | None) -> None:
         self._failed = True
         problem = f"nothing could be withheld from what a {self._request.kind} returned: pass items="
-        warn_once(problem, error, harmless=False)
+        warn_once(problem, error, reassure=False)
         if self._rerun is not None:
             _journal.event(self._rerun, "unfiltered", kind=self._request.kind)
 

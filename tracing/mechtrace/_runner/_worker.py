@@ -1,6 +1,6 @@
 """A process that runs the user's agent, one episode at a time, so that a hung one can be killed.
 
-It reads pickles from stdin and answers on stdout: first a `Cast`, then `Episode`s, or the
+It reads pickles from stdin and answers on stdout: first a `AgentSpec`, then `Episode`s, or the
 path of a file to print to.
 """
 
@@ -25,7 +25,7 @@ from mechtrace._api import _setup, _toolbox
 from mechtrace._api._interventions import Intervention
 from mechtrace._capture._content import as_text, content_hash
 from mechtrace._core import _recorder
-from mechtrace._core._plan import Rule, WriteRefused
+from mechtrace._core._plan import ReadRule, WriteRefused
 from mechtrace._core._rerun import Rerun
 from mechtrace._export._modes import make_file
 from mechtrace._reruns import _tool_gate
@@ -41,7 +41,7 @@ _PLACEHOLDER = re.compile(r"\{(prompt|state_dir|scope|seed|switches)\}")
 
 
 @dataclass(frozen=True)
-class Cast:
+class AgentSpec:
     agent: Function | list[str]  # a list is a command
     grader: Function | None = None
     copy_scope: Function | None = None
@@ -53,7 +53,7 @@ class Episode:
     name: str
     scope: str  # the run's; if the task's differs, it is first copied from this one
     rerun: Rerun
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[ReadRule, ...] = ()
     labels: dict[str, Any] = field(default_factory=dict)
     graded: bool = True
     calls: Calls = ()  # those that must run
@@ -70,19 +70,19 @@ class Outcome:
 
 
 class _Player:
-    def __init__(self, cast: Cast) -> None:
+    def __init__(self, spec: AgentSpec) -> None:
         # One loop for every episode: an async client made at import is tied to the first that uses it.
         self._loop = asyncio.new_event_loop()
         self._staying: set[str] = set()
         self._has_toolbox = False
-        self._agent = _command(cast.agent) if isinstance(cast.agent, list) else _function(cast.agent)
-        self._grader = None if cast.grader is None else _function(cast.grader)
-        self._copy_scope = None if cast.copy_scope is None else _function(cast.copy_scope)
+        self._agent = _command(spec.agent) if isinstance(spec.agent, list) else _function(spec.agent)
+        self._grader = None if spec.grader is None else _function(spec.grader)
+        self._copy_scope = None if spec.copy_scope is None else _function(spec.copy_scope)
         _check_takes(self._agent, "the agent must take one argument, the task", 1)
         _check_takes(self._grader, "the grader must take (task, output) or (output)", 1, 2)
         _check_takes(self._copy_scope, "the function that copies a scope must take (old, new)", 2)
         _setup.record_reruns()
-        files = [*(cast.agent if isinstance(cast.agent, list) else ()), _source(self._agent), *_own_modules()]
+        files = [*(spec.agent if isinstance(spec.agent, list) else ()), _source(self._agent), *_own_modules()]
         self.code = content_hash(repr([Path(file).read_bytes() for file in files if _is_script(file)]))
 
     def play(self, episode: Episode) -> Outcome:

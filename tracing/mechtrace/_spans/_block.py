@@ -98,11 +98,11 @@ class Block:
         """What a decorated function gives without being called, in a rerun; UNSET to call it."""
         return UNSET
 
-    def _sifts(self) -> bool:
-        """Whether a decorated generator's values must all pass through `_sifted` before any is yielded."""
+    def _filters(self) -> bool:
+        """Whether a decorated generator's values must all pass through `_filtered` before any is yielded."""
         return False
 
-    def _sifted(self, values: list[Any]) -> list[Any]:
+    def _filtered(self, values: list[Any]) -> list[Any]:
         return values
 
     def _returned(self, value: Any) -> Any:

@@ -17,16 +17,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_STREAMED = 100_000
 
 
-class Call(Protocol):
+class TracedCall(Protocol):
     def _stand_in(self) -> Any: ...
-    def _sifts(self) -> bool: ...
-    def _sifted(self, values: list[Any]) -> list[Any]: ...
+    def _filters(self) -> bool: ...
+    def _filtered(self, values: list[Any]) -> list[Any]: ...
     def _returned(self, value: Any) -> Any: ...
     def _streamed(self, values: list[Any], whole: bool) -> None: ...
     def _end(self, error: BaseException | None) -> None: ...
 
 
-Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call]
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], TracedCall]
 
 
 def traced(function: F, begin: Begin) -> F:
@@ -71,7 +71,7 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
     return wrapper
 
 
-async def _awaited(call: Call, coroutine: Awaitable[Any], inside: _context.Position) -> Any:
+async def _awaited(call: TracedCall, coroutine: Awaitable[Any], inside: _context.Position) -> Any:
     outside, failure = _context.save(), None
     _context.restore(inside)
     try:
@@ -110,7 +110,7 @@ class _Stream:
         self._inside = _context.save()
         self._values: list[Any] = []
         self.skipped = self._call is not None and self._call._stand_in() is None
-        self.sifts = self._call is not None and self._call._sifts()
+        self.filters = self._call is not None and self._call._filters()
         _context.restore(outside)
 
     @contextlib.contextmanager
@@ -126,8 +126,8 @@ class _Stream:
             self._inside = _context.save()
             _context.restore(outside)
 
-    def sifted(self, values: list[Any]) -> list[Any]:
-        return values if self._call is None else self._call._sifted(values)
+    def filtered(self, values: list[Any]) -> list[Any]:
+        return values if self._call is None else self._call._filtered(values)
 
     def yielded(self, value: Any) -> None:
         if self._call is not None and len(self._values) <= MAX_STREAMED:
@@ -136,7 +136,7 @@ class _Stream:
     def end(self, error: BaseException | None) -> None:
         if self._call is not None:
             with self.running():
-                if len(self._values) <= MAX_STREAMED and not self.sifts:
+                if len(self._values) <= MAX_STREAMED and not self.filters:
                     self._call._streamed(self._values, error is None)
                 self._call._end(error)
 
@@ -144,7 +144,7 @@ class _Stream:
 def _intervened(inner: Generator[Any, Any, Any], stream: _Stream) -> Generator[Any, Any, None]:
     with contextlib.closing(inner):
         values = [] if stream.skipped else list(itertools.islice(inner, MAX_STREAMED))
-    yield from stream.sifted(values)
+    yield from stream.filtered(values)
 
 
 async def _intervened_async(inner: AsyncGenerator[Any, Any], stream: _Stream) -> AsyncGenerator[Any, Any]:
@@ -154,7 +154,7 @@ async def _intervened_async(inner: AsyncGenerator[Any, Any], stream: _Stream) ->
             if (value := await anext(inner, UNSET)) is UNSET:
                 break
             values.append(value)
-    for value in stream.sifted(values):
+    for value in stream.filtered(values):
         yield value
 
 
@@ -162,7 +162,7 @@ def _generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
         stream = _Stream(begin, args, kwargs)
-        if stream.skipped or stream.sifts:
+        if stream.skipped or stream.filters:
             inner = _intervened(inner, stream)
         resume, sent = inner.send, None
         while True:
@@ -188,7 +188,7 @@ def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[...
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
         stream = _Stream(begin, args, kwargs)
-        if stream.skipped or stream.sifts:
+        if stream.skipped or stream.filters:
             inner = _intervened_async(inner, stream)
         resume, sent = inner.asend, None
         while True:

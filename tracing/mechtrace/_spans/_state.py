@@ -11,12 +11,12 @@ from mechtrace._capture._capture import UNSET, Capture, Item
 from mechtrace._capture._content import as_text, key_text
 from mechtrace._core import _plan
 from mechtrace._reruns import _journal
-from mechtrace._reruns._read_filter import Request, Sieve
+from mechtrace._reruns._read_filter import ReadFilter, Request
 from mechtrace._spans._block import Attributes, Block
 from mechtrace._warnings import warn_once
 
 T = TypeVar("T")
-_HOLDOUT = (_plan.Rule("memory"),)
+_HOLDOUT = (_plan.ReadRule("memory"),)
 
 
 class _StateBlock(Block):
@@ -53,7 +53,7 @@ class Read(_StateBlock):
     _located = (*_StateBlock._located, "query")
     _found: list[Item] | None = None
     _unknown = False
-    _sieve: Sieve | None = None
+    _read_filter: ReadFilter | None = None
 
     def returned(self, value: T, *, items: Callable[[T], Any] | None = None) -> T:
         """Records the hits in `value` and gives it back. Use the result in place of `value`.
@@ -64,8 +64,10 @@ class Read(_StateBlock):
         if self._open is None and not _plan.used:
             return value
         items, found = items or self._fields["items"], None
-        if (sieve := self._sieve_in_force()) is not None:
-            value, found = sieve.sift(value, lambda v: self._hits_in(v, items), own_shape=items is not None)
+        if (read_filter := self._filter_in_force()) is not None:
+            value, found = read_filter.filter_hits(
+                value, lambda v: self._hits_in(v, items), own_shape=items is not None
+            )
         elif self._open is not None:
             try:
                 found = self._hits_in(value, items)
@@ -80,9 +82,9 @@ class Read(_StateBlock):
                 self._found += map(_frozen, found)
         return value
 
-    def _sieve_in_force(self) -> Sieve | None:
-        if self._sieve is not None and self._open is not None:
-            return self._sieve
+    def _filter_in_force(self) -> ReadFilter | None:
+        if self._read_filter is not None and self._open is not None:
+            return self._read_filter
         plan, node = _plan.current(), self._open and self._open[2]
         held_out = node and node.run and node.run.held_out and (node.run.open or node.bound)
         if plan is None and not held_out:
@@ -93,18 +95,18 @@ class Read(_StateBlock):
         )
         request = Request(self._kind, self.key, fields.get("query"), source, scope)
         rules = (plan.rules if plan else ()) + (_HOLDOUT if held_out else ())
-        sieve = Sieve(request, rules, plan.rerun if plan else None)
-        self._sieve = sieve if sieve.acts else None
-        return self._sieve
+        read_filter = ReadFilter(request, rules, plan.rerun if plan else None)
+        self._read_filter = read_filter if read_filter.acts else None
+        return self._read_filter
 
-    def _sifts(self) -> bool:
-        return self._sieve_in_force() is not None
+    def _filters(self) -> bool:
+        return self._filter_in_force() is not None
 
-    def _sifted(self, values: list[Any]) -> list[Any]:
+    def _filtered(self, values: list[Any]) -> list[Any]:
         if self.key is not None and values and all(isinstance(value, str) for value in values):
             whole = "".join(values)
-            sifted = self.returned(whole)
-            return values if sifted is whole else [sifted] if sifted else []
+            filtered = self.returned(whole)
+            return values if filtered is whole else [filtered] if filtered else []
         if values and all(isinstance(value, list) for value in values) and self._fields["items"] is None:
             return [self.returned(page) for page in values]
         return self.returned(values) or []
@@ -124,11 +126,11 @@ class Read(_StateBlock):
         return _guesses.for_read(signature, told, self._kind)
 
     def _returned(self, value: Any) -> Any:
-        sifted = self.returned(value)
+        filtered = self.returned(value)
         promised_text = (
             isinstance(value, str) and self._decorates is not None and self._decorates.returns_text
         )
-        return "" if sifted is None and promised_text else sifted
+        return "" if filtered is None and promised_text else filtered
 
     def _streamed(self, values: list[Any], whole: bool) -> None:
         if not whole:
@@ -139,14 +141,16 @@ class Read(_StateBlock):
             self.returned(values)
 
     def _opening(self, capture: Capture) -> Attributes:
-        self._sieve, query = None, self._fields.get("query")
+        self._read_filter, query = None, self._fields.get("query")
         return {} if query is None else {names.fields_of(self._kind).query: capture.text(query)}
 
     def _closing(self, capture: Capture) -> Attributes:
         attributes = super()._closing(capture)
         if self._found is not None and not self._unknown:
             attributes[names.fields_of(self._kind).records] = capture.records(self._found)
-        if (sieve := self._sieve) is not None and (summary := sieve.summary(capture)) is not None:
+        if (read_filter := self._read_filter) is not None and (
+            summary := read_filter.summary(capture)
+        ) is not None:
             attributes[names.INTERVENTION] = summary
         elif self._fields.get("complete"):
             attributes[names.COMPLETE] = True

@@ -1,4 +1,4 @@
-"""Checks a call against the offered tools, and gives the user's model a bounded chance to mend it."""
+"""Checks a call against the offered tools, and gives the user's model a bounded chance to fix it."""
 
 import contextlib
 import json
@@ -21,12 +21,12 @@ class InvalidCall(ValueError):
     """The call was not run. The message is fit to show to the model."""
 
 
-class Call(NamedTuple):
+class RequestedCall(NamedTuple):
     name: str
     arguments: Any
 
     @classmethod
-    def of(cls, name: object, arguments: object) -> "Call":
+    def of(cls, name: object, arguments: object) -> "RequestedCall":
         if isinstance(arguments, str):
             with contextlib.suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments.strip() or "{}")
@@ -49,7 +49,7 @@ class _FailedAttempt(ModelsCall):
         return super()._closing(capture) | {names.GUARD: self.outcome}
 
 
-def fault_of(call: Call, tools: list[Definition]) -> str | None:
+def fault_of(call: RequestedCall, tools: list[Definition]) -> str | None:
     """None for a valid call, and for one whose schema cannot be used."""
     if (tool := _named(call, tools)) is None:
         return f"There is no tool {call.name!r}."
@@ -60,7 +60,7 @@ def fault_of(call: Call, tools: list[Definition]) -> str | None:
     return f"The call to {call.name} is not valid: {'; '.join(found)}." if found else None
 
 
-async def guarded(call: Call, tools: list[Definition], repair: Repair, wait: Wait) -> Call:
+async def guarded(call: RequestedCall, tools: list[Definition], repair: Repair, wait: Wait) -> RequestedCall:
     """A valid call, or InvalidCall. An invalid one is a failed tool span, with the guard's steps inside."""
     if (fault := _validated(call, tools)) is None:
         return call
@@ -70,19 +70,23 @@ async def guarded(call: Call, tools: list[Definition], repair: Repair, wait: Wai
     )
     try:
         with attempt:
-            if (mended := await _mended(call, fault, tools, repair, wait)) is not None:
+            if (fixed := await _fixed(call, fault, tools, repair, wait)) is not None:
                 attempt.outcome = "rescued"
             raise refusal
     except InvalidCall as error:
-        if error is not refusal or mended is None:
+        if error is not refusal or fixed is None:
             raise
-    return mended
+    return fixed
 
 
-async def _mended(call: Call, fault: str, tools: list[Definition], repair: Repair, wait: Wait) -> Call | None:
+async def _fixed(
+    call: RequestedCall, fault: str, tools: list[Definition], repair: Repair, wait: Wait
+) -> RequestedCall | None:
     if _named(call, tools) is None:
         listed = ", ".join(tool.name for tool in tools if tool.name)
-        again = await _asked("retry", f"{fault} The tools are: {listed}. Call one of them.", repair, wait)
+        again = await _asked(
+            "retry", f"{fault} The tools are: {listed}. RequestedCall one of them.", repair, wait
+        )
         if again is None or (left := _validated(again, tools)) is None:
             return again
         call, fault = again, left
@@ -95,24 +99,24 @@ async def _mended(call: Call, fault: str, tools: list[Definition], repair: Repai
     return again if again is not None and _validated(again, tools) is None else None
 
 
-async def _asked(stage: str, report: str, repair: Repair, wait: Wait) -> Call | None:
+async def _asked(stage: str, report: str, repair: Repair, wait: Wait) -> RequestedCall | None:
     with Step("step", name=f"guard {stage}", input=report) as step:
         answer = await wait(repair(report))
         if answer is None:
             return None
         if not isinstance(answer, tuple | list) or len(answer) != 2:
             raise TypeError(f"repair must return (name, arguments) or None, not a {type(answer).__name__}")
-        call = Call.of(*answer)
+        call = RequestedCall.of(*answer)
         step.output = call._asdict()
         return call
 
 
-def _validated(call: Call, tools: list[Definition]) -> str | None:
+def _validated(call: RequestedCall, tools: list[Definition]) -> str | None:
     with Step("step", name="guard validate", input=call._asdict()) as step:
         fault = fault_of(call, tools)
         step.output = fault or "valid"
         return fault
 
 
-def _named(call: Call, tools: list[Definition]) -> Definition | None:
+def _named(call: RequestedCall, tools: list[Definition]) -> Definition | None:
     return next((tool for tool in tools if tool.name and tool.name == call.name), None)

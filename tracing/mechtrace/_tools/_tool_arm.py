@@ -14,7 +14,7 @@ from mechtrace._core import _plan
 from mechtrace._core._rerun import ToolArm
 from mechtrace._reruns import _journal
 from mechtrace._tools import _tool_changes, _tool_forms
-from mechtrace._tools._call_guard import NOT_AN_OBJECT, Call, InvalidCall, fault_of
+from mechtrace._tools._call_guard import NOT_AN_OBJECT, InvalidCall, RequestedCall, fault_of
 from mechtrace._tools._tool_changes import MAPPED_BACK, Changed
 from mechtrace._tools._tool_forms import Definition
 
@@ -46,7 +46,7 @@ def events(arm: ToolArm) -> list[Event]:
 class Attempt:
     """One call by the model. It is mapped back only if this episode was offered the changed tools."""
 
-    def __init__(self, definitions: Any, asked: Call, *, guarded: bool) -> None:
+    def __init__(self, definitions: Any, asked: RequestedCall, *, guarded: bool) -> None:
         self._arm, self._asked = _in_force(), asked
         self._real = _tool_forms.read(definitions) if guarded or self._arm else []
         self._view = Changed(self._real)
@@ -69,7 +69,7 @@ class Attempt:
     def tools(self) -> list[Definition]:
         return self._view.tools
 
-    def real(self, call: Call) -> Call | None:
+    def real(self, call: RequestedCall) -> RequestedCall | None:
         """The call to run; None for a neighbour's."""
         if self._event.get("guard"):
             self._event["guard"] = "rescued"
@@ -85,7 +85,9 @@ class Attempt:
         if call.name in self._view.neighbours:
             self._event["neighbour"] = True
             return None
-        call = Call(call.name, {back.get(name, name): value for name, value in call.arguments.items()})
+        call = RequestedCall(
+            call.name, {back.get(name, name): value for name, value in call.arguments.items()}
+        )
         self._event["ran"] = [call.name, as_text(call.arguments)]  # before the tool can change them
         return call
 
@@ -101,13 +103,13 @@ class Attempt:
                 self._event["refusal"] = str(error).strip().rpartition("\n")[2]
         _log(self._arm, call=self._asked.name, toolbox=True, **self._event)
 
-    def _without_drift(self) -> Call:
+    def _without_drift(self) -> RequestedCall:
         """The call, with each name that the arm made up put back."""
         name, arguments = self._asked
         back = self._view.outdated.get(name, {}) | self._view.renamed.get(name, {})
         if isinstance(arguments, dict):
             arguments = {back.get(key, key): value for key, value in arguments.items()}
-        return Call(self._view.neighbours.get(name, name), arguments)
+        return RequestedCall(self._view.neighbours.get(name, name), arguments)
 
 
 def _in_force() -> ToolArm | None:

@@ -15,7 +15,7 @@ CREATE TABLE _faults (
     detail VARCHAR,       -- goes into that sentence
     scope VARCHAR,        -- if not the artifact's
     seen_ns BIGINT,       -- if not the end of `event`
-    mended BOOLEAN,
+    fixed BOOLEAN,
     from_ns BIGINT,       -- these three are for across/2_occurrences.sql: the start of the time that it rests on,
     asked UBIGINT,        -- the request of a read that may have leaked,
     clue VARCHAR          -- and the text that must name the owner for it to be a leak

@@ -55,7 +55,7 @@ class _Hermes(Harness):
                 read.items = [*map(effects.memory_item, self._in_prompt[target])]
 
     def answered(self, call: Draft, arguments: dict[str, Any], outcome: Outcome) -> None:
-        made = effects.Call(call, arguments)
+        made = effects.HermesCall(call, arguments)
         made.answered(outcome.text)
         if call.name == "memory" and (target := string(effects.memory_target(made))) in self._entries:
             effects.memory_edited(made, self._entries[target])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import Item
 from mechtrace._integrations.hermes import prompt
-from mechtrace._integrations.hermes.effects import Call
+from mechtrace._integrations.hermes.effects import HermesCall
 from mechtrace._integrations.hermes.home import AGENT
 from mechtrace_attribution._importers.hermes.copies import is_random
 from mechtrace_attribution._importers.hermes.session import Message, Session, Window, function_of
@@ -41,10 +41,10 @@ class Conversation:
             scope_given=session.scope_given,
         )
         self.turns: list[Turn] = []
-        self.calls: list[Call] = []
+        self.calls: list[HermesCall] = []
         self.invoked: list[Draft] = []
         self.windows: dict[Draft | None, Window | None] = {}  # of the turns and calls
-        self._waiting: dict[str, deque[tuple[Call, Draft]]] = defaultdict(deque)
+        self._waiting: dict[str, deque[tuple[HermesCall, Draft]]] = defaultdict(deque)
         self._copies: set[Draft] = set()
         self._describe_run()
         previous = session.started
@@ -139,7 +139,7 @@ class Conversation:
             arguments = decoded(function.get("arguments"))
             span = self.run.tool_call(anchor, string(function.get("name")), arguments, parent, message.time)
             span.values[names.TOOL_CALL_ID] = call_id or anchor
-            call = Call(self._note(span, message), mapping(arguments))
+            call = HermesCall(self._note(span, message), mapping(arguments))
             self.calls += [] if message.is_copy else [call]
             self._waiting[call_id].append((call, span))
 

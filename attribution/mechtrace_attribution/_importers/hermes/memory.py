@@ -6,7 +6,7 @@ from pathlib import Path
 from mechtrace import _conventions as names
 from mechtrace._capture._content import hash_key
 from mechtrace._integrations.hermes import effects, prompt
-from mechtrace._integrations.hermes.effects import Call
+from mechtrace._integrations.hermes.effects import HermesCall
 from mechtrace._integrations.hermes.home import memory_path
 from mechtrace_attribution._importers.hermes.conversation import Conversation
 from mechtrace_attribution._importers.json_files import beside_log
@@ -17,7 +17,7 @@ from mechtrace_attribution._importers.values import string
 class MemoryFile:
     """One of the two files, as far as the log has shown it."""
 
-    def __init__(self, target: str, edits: list[Call]) -> None:
+    def __init__(self, target: str, edits: list[HermesCall]) -> None:
         self.target, self._source = target, prompt.SOURCES[target]
         self._entries: dict[str, int] = {}  # text: when it was last known to be there
         self._first_written: dict[str, int] = {}
@@ -26,7 +26,7 @@ class MemoryFile:
                 for operation in effects.memory_operations(call):
                     self._first_written.setdefault(effects.new_entry(operation), call.span.end)
 
-    def is_target_of(self, call: Call) -> bool:
+    def is_target_of(self, call: HermesCall) -> bool:
         return bool(effects.memory_target(call) == self.target)
 
     def session_began(self, conversation: Conversation) -> None:
@@ -58,7 +58,7 @@ class MemoryFile:
             elif is_first:
                 self._entries |= dict.fromkeys(entries, turn.start)
 
-    def edited(self, call: Call) -> None:
+    def edited(self, call: HermesCall) -> None:
         effects.memory_edited(call, self._entries)
 
     def compare_with(self, home: Path, outside: RunBuilder, scope: str) -> None:

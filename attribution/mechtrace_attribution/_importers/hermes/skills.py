@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mechtrace import _conventions as names
 from mechtrace._integrations.hermes import effects, prompt
-from mechtrace._integrations.hermes.effects import Call
+from mechtrace._integrations.hermes.effects import HermesCall
 from mechtrace_attribution._importers.hermes.conversation import Conversation
 from mechtrace_attribution._importers.json_files import object_beside_log
 from mechtrace_attribution._importers.run_builder import RunBuilder
@@ -32,14 +32,14 @@ class Skills:
             offer.items = effects.skill_items(index or {})
             offer.values |= {names.FROZEN: True, names.COMPLETE: turn is conversation.turns[0].span or None}
 
-    def viewed(self, call: Call) -> None:
+    def viewed(self, call: HermesCall) -> None:
         effects.skill_viewed(call)
         for skill in call.span.items or ():
             self._opened(string(skill.key), call.span.end)
             if isinstance(skill.content, str):
                 self._bodies[string(skill.key)] = skill.content
 
-    def managed(self, call: Call) -> None:
+    def managed(self, call: HermesCall) -> None:
         effects.skill_managed(call, self._bodies)
 
     def compare_with(self, home: Path, outside: RunBuilder, scope: str) -> None:

@@ -30,7 +30,7 @@ class Span(Protocol):
 
 
 @dataclass
-class Call:
+class HermesCall:
     span: Span
     arguments: dict[str, Any]
     result: dict[str, Any] = field(default_factory=dict)
@@ -51,11 +51,11 @@ def memory_item(entry: str) -> Item:
     return Item(hash_key(entry), entry)
 
 
-def memory_target(call: Call) -> Any:
+def memory_target(call: HermesCall) -> Any:
     return call.arguments.get("target") or "memory"
 
 
-def memory_operations(call: Call) -> list[dict[str, Any]]:
+def memory_operations(call: HermesCall) -> list[dict[str, Any]]:
     return mappings(call.arguments.get("operations")) or [call.arguments]
 
 
@@ -64,11 +64,11 @@ def new_entry(operation: dict[str, Any]) -> str:
     return string(operation.get("content") or operation.get("new_text")).strip()
 
 
-def changed_memory(call: Call) -> bool:
+def changed_memory(call: HermesCall) -> bool:
     return call.took_effect and not string(call.result.get("message")).startswith("Entry already exists")
 
 
-def memory_edited(call: Call, entries: dict[str, int]) -> None:
+def memory_edited(call: HermesCall, entries: dict[str, int]) -> None:
     """Replays the call on `entries`, which has each text with when it was last known to be there."""
     span, operations = call.span, memory_operations(call)
     only_removes = all(operation.get("action") == "remove" for operation in operations)
@@ -88,14 +88,14 @@ def skill_items(descriptions: dict[str, str]) -> list[Item]:
     return [Item(name, description or UNSET) for name, description in descriptions.items()]
 
 
-def skills_listed(call: Call) -> None:
+def skills_listed(call: HermesCall) -> None:
     call.span.kind = "skill_list"
     if call.took_effect:
         skills = mappings(call.result.get("skills"))
         call.span.items = [Item(s.get("name"), string(s.get("description")) or UNSET) for s in skills]
 
 
-def skill_viewed(call: Call) -> None:
+def skill_viewed(call: HermesCall) -> None:
     span, name = call.span, _name(call.result) or _name(call.arguments)
     span.kind, span.key, span.name = "skill_read", name or None, f"skill_view {name}"
     if span.error is None and call.result and name:
@@ -104,7 +104,7 @@ def skill_viewed(call: Call) -> None:
         span.items = [Item(name, body if isinstance(body, str) else UNSET)]
 
 
-def skill_managed(call: Call, bodies: dict[str, str | None]) -> None:
+def skill_managed(call: HermesCall, bodies: dict[str, str | None]) -> None:
     """Replays the call on `bodies`, which has each skill's as far as it is known."""
     span = call.span
     operations = [call.arguments | given for given in mappings(call.arguments.get("operations")) or [{}]]
@@ -124,14 +124,14 @@ def skill_managed(call: Call, bodies: dict[str, str | None]) -> None:
     span.key = next(iter(items)) if len(items) == 1 else None
 
 
-def history_searched(call: Call) -> None:
+def history_searched(call: HermesCall) -> None:
     span = call.span
     span.kind, span.query = "session_lookup", string(call.arguments.get("query")) or None
     if call.took_effect:
         span.items = [Item(hit.get("session_id"), recalled(hit)) for hit in sessions_found(call)]
 
 
-def sessions_found(call: Call) -> list[dict[str, Any]]:
+def sessions_found(call: HermesCall) -> list[dict[str, Any]]:
     return mappings(call.result["results"]) if "results" in call.result else [call.result]
 
 

@@ -14,7 +14,7 @@ from tools.skill_provenance import is_background_review  # type: ignore[import-n
 import mechtrace as mt
 from mechtrace._capture._values import message_text
 from mechtrace._core import _context, _recorder
-from mechtrace._integrations._shared import harmless
+from mechtrace._integrations._shared import suppress_errors
 from mechtrace._integrations.hermes import request as requests
 from mechtrace._integrations.hermes.session import session_in
 from mechtrace._integrations.hermes.tool_call import ToolCall
@@ -136,7 +136,7 @@ class Plugin:
 
 def _guarded(where: str) -> Any:
     """A context manager, and a decorator."""
-    return harmless(f"Hermes's {where} could not be traced")
+    return suppress_errors(f"Hermes's {where} could not be traced")
 
 
 def _finished(call: ToolCall | None, result: Any, error: str | None = None) -> Any:

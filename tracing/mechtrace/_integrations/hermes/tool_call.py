@@ -10,7 +10,7 @@ from mechtrace._capture._content import as_text
 from mechtrace._capture._values import mapping, mappings, string
 from mechtrace._core import _plan
 from mechtrace._integrations.hermes import effects, home, prompt, spans
-from mechtrace._integrations.hermes.sifting import sift
+from mechtrace._integrations.hermes.filtering import filter_hits
 from mechtrace._integrations.hermes.turn import Turn
 
 Result = dict[str, Any]
@@ -23,7 +23,7 @@ class ToolCall:
         self._span = span = spans.Span("tool", name, turn.span, anchor)
         span.values |= {names.TOOL_NAME: name, names.TOOL_CALL_ID: call_id or None}
         span.texts[names.TOOL_ARGUMENTS] = None if arguments is None else as_text(arguments)
-        self._call = effects.Call(span, dict(mapping(arguments)))
+        self._call = effects.HermesCall(span, dict(mapping(arguments)))
         target = string(effects.memory_target(self._call))
         # The result does not say which entry `old_text` picked, so the file is read beforehand.
         edits_memory = name == "memory" and target in prompt.SOURCES
@@ -75,7 +75,7 @@ class ToolCall:
     def _skills_list(self) -> Result | None:
         call = self._call
         effects.skills_listed(call)
-        if not call.took_effect or (given := sift(self._span, self._turn.run.outer)) is None:
+        if not call.took_effect or (given := filter_hits(self._span, self._turn.run.outer)) is None:
             return None
         live = {skill.get("name"): skill for skill in mappings(call.result.get("skills"))}
         skills = [live.get(name, {}) | {"name": name, "description": text} for name, text in given.items()]
@@ -86,7 +86,7 @@ class ToolCall:
         call, span = self._call, self._span
         effects.skill_viewed(call)
         is_body = not call.arguments.get("file_path")
-        given = sift(span, self._turn.run.outer, replay=is_body)
+        given = filter_hits(span, self._turn.run.outer, replay=is_body)
         if given is None:  # a miss names the skills that there are
             offered = call.result.get("available_skills")
             allowed = self._allowed("skill_list", list(map(Item, offered))) if offered else None
@@ -101,7 +101,7 @@ class ToolCall:
     def _session_search(self) -> Result | None:
         call = self._call
         effects.history_searched(call)
-        if not call.took_effect or (given := sift(self._span, self._turn.run.outer)) is None:
+        if not call.took_effect or (given := filter_hits(self._span, self._turn.run.outer)) is None:
             return None
         live = {(hit.get("session_id"), effects.recalled(hit)): hit for hit in effects.sessions_found(call)}
         hits = [live.get((key, text), {"session_id": key, "snippet": text}) for key, text in given.items()]
@@ -109,6 +109,6 @@ class ToolCall:
         return asked | {"results": hits, "count": len(hits)}
 
     def _allowed(self, kind: str, items: list[Item]) -> dict[Any, str] | None:
-        """Sifts what a result mentions in passing, which is not recorded as a read."""
+        """Filters what a result mentions in passing, which is not recorded as a read."""
         mention = spans.Span(kind, kind, None, source=self._span.source, items=items)
-        return sift(mention, self._turn.run.outer, replay=False)
+        return filter_hits(mention, self._turn.run.outer, replay=False)

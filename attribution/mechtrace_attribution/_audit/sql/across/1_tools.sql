@@ -27,7 +27,7 @@ CREATE VIEW _skill_tools AS SELECT n.*, s.version, s.since_ns FROM _skill_needs 
 CREATE VIEW _skill_outages AS
 SELECT t.version, t.version_id, t.declared, o.* FROM _skill_tools t JOIN _outages o USING (tool) WHERE o.change <> 'schema' OR t.since_ns < o.from_ns;
 
--- A call's arguments fail the offered schema, or its tool was not offered. Three later runs mend it by
+-- A call's arguments fail the offered schema, or its tool was not offered. Three later runs fix it by
 -- calling the tool rightly; or, where it was not on offer, by doing without it.
 CREATE VIEW _invalid_calls AS
 WITH
@@ -38,11 +38,11 @@ later AS (
     UNION
     SELECT l.scope, l.tool, a.run_id FROM latest l JOIN _run_agents a USING (scope, agent) WHERE a.start_ns > l.ns AND l.cause = 'not_offered' AND a.passed
 )
-SELECT 'invalid_call' AS kind, i.tool, coalesce(i.scope, 'default') AS scope, i.run_id, i.trace_id, i.span_id, i.end_ns AS seen_ns, i.cause, i.detail, m.runs >= 3 AS mended
+SELECT 'invalid_call' AS kind, i.tool, coalesce(i.scope, 'default') AS scope, i.run_id, i.trace_id, i.span_id, i.end_ns AS seen_ns, i.cause, i.detail, m.runs >= 3 AS fixed
 FROM invalid i LEFT JOIN (SELECT scope, tool, count(*) AS runs FROM later GROUP BY ALL) m USING (scope, tool);
 
 -- Tools that were offered together have overlapping descriptions. The last such offer shows it.
 CREATE VIEW _tool_neighbours AS
-SELECT 'tool_neighbour' AS kind, g.tool, a.scope, o.run_id, o.trace_id, o.span_id, o.start_ns AS seen_ns, 'overlap' AS cause, g.others AS detail, g.mended
+SELECT 'tool_neighbour' AS kind, g.tool, a.scope, o.run_id, o.trace_id, o.span_id, o.start_ns AS seen_ns, 'overlap' AS cause, g.others AS detail, g.fixed
 FROM _neighbour_groups g JOIN _run_agents a USING (run_id) JOIN _offers o USING (run_id)
 QUALIFY row_number() OVER (PARTITION BY g.tool, g.run_id ORDER BY o.n DESC) = 1;

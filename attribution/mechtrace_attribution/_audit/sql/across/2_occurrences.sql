@@ -44,7 +44,7 @@ stale_skills AS (
             WHEN 'absent' THEN ', which was never offered'
             ELSE concat(', which had been ', o.change, if(o.change = 'renamed', ' to ', ' into '), array_to_string(o.heirs, ', '))
         END) AS detail,
-        s.mended OR o.until_ns IS NOT NULL AS mended
+        s.fixed OR o.until_ns IS NOT NULL AS fixed
     )
     FROM _suspected s JOIN _skill_outages o USING (version_id) JOIN _run_agents a ON a.run_id = s.run_id AND a.agent = o.agent
     WHERE s.kind = 'stale_skill' AND a.start_ns >= o.from_ns AND a.start_ns < coalesce(o.until_ns, _never())
@@ -53,8 +53,8 @@ FROM _suspected WHERE kind NOT IN ('stale_read', 'lost_write', 'never_read', 'sc
 UNION ALL FROM misreads
 UNION ALL FROM unread
 UNION ALL FROM stale_skills
--- A leak is mended once the same request no longer returns it.
-UNION ALL SELECT o.* REPLACE (r.ns > max(o.from_ns) OVER (PARTITION BY o.version_id, o.asked) AS mended) FROM leaks o JOIN _last_asked r USING (asked)
+-- A leak is fixed once the same request no longer returns it.
+UNION ALL SELECT o.* REPLACE (r.ns > max(o.from_ns) OVER (PARTITION BY o.version_id, o.asked) AS fixed) FROM leaks o JOIN _last_asked r USING (asked)
 UNION ALL BY NAME
 SELECT _finding_id(kind, if(kind = 'tool_neighbour', NULL, scope), tool) AS id, * EXCLUDE (tool),
     'tool' AS channel, '' AS source, tool AS key, concat('tool ', _quoted(tool)) AS subject

@@ -20,7 +20,7 @@ latest AS (
     SELECT
         *,
         min(seen_ns) OVER w AS first_ns,
-        bool_or(NOT coalesce(mended, false)) OVER w AS active,
+        bool_or(NOT coalesce(fixed, false)) OVER w AS active,
         count(DISTINCT span_id) OVER w AS times
     FROM _occurrences
     WINDOW w AS (PARTITION BY id)

@@ -1,6 +1,6 @@
 -- Two current versions give one subject different values, and a read returned the older.
 SELECT u.old AS version, l.event, u.event AS other_event, 'both_current' AS cause, _quoted(c.text) AS detail,
-    NOT (o.is_current AND n.is_current) AS mended
+    NOT (o.is_current AND n.is_current) AS fixed
 FROM (
     -- Of several newer values, the last one that was there at the time.
     SELECT u."update", l.event

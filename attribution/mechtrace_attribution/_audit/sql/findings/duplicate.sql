@@ -36,5 +36,5 @@ SELECT
     c.original_event AS other_event,
     if(r.ns <= c.begun_ns, 'echo', 'copy') AS cause,
     _quoted(c.original_key) AS detail,
-    NOT (c.is_current AND c.original_is_current) AS mended
+    NOT (c.is_current AND c.original_is_current) AS fixed
 FROM copies c LEFT JOIN first_read r USING (run_id, hash)

@@ -17,7 +17,7 @@ SELECT
     f.item,
     'raised' AS cause,
     coalesce(_quoted(coalesce(s.status_message, s.error_type)), 'no reason was recorded') AS detail,
-    coalesce(ever.event > f.event, false) AS mended
+    coalesce(ever.event > f.event, false) AS fixed
 FROM failed f JOIN _known s USING (trace_id, span_id)
 LEFT JOIN last ever ON ever.sign = hash('key', f.artifact)
 LEFT JOIN last retry ON retry.sign = hash('key in run', f.artifact, f.run_id)

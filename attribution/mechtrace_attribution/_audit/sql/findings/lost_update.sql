@@ -24,7 +24,7 @@ SELECT
     o.read_event AS other_event,
     o.victim AS other_run_id,
     'overwritten' AS cause,
-    NOT EXISTS (SELECT 1 FROM _versions n WHERE n.artifact = o.artifact AND n.event = o.event AND n.is_current) AS mended
+    NOT EXISTS (SELECT 1 FROM _versions n WHERE n.artifact = o.artifact AND n.event = o.event AND n.is_current) AS fixed
 FROM last_read o
 JOIN _versions seen ON seen.version = o.read_version
 JOIN _versions lost ON lost.version = o.version

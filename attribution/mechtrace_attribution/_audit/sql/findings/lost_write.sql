@@ -24,5 +24,5 @@ SELECT
     event,
     'not_found' AS cause,
     since_ns AS from_ns,
-    NOT is_current OR coalesce(l.ns > start_ns, false) AS mended
+    NOT is_current OR coalesce(l.ns > start_ns, false) AS fixed
 FROM lost LEFT JOIN (SELECT version, max(start_ns) AS ns FROM _links WHERE NOT offer GROUP BY version) l USING (version)

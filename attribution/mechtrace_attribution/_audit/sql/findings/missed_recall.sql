@@ -35,7 +35,7 @@ best AS (
     QUALIFY row_number() OVER (PARTITION BY m.run_id ORDER BY m.matched DESC, was_read DESC, m.known_terms, v.since_ns DESC, m.version) = 1
 )
 SELECT b.version, r.run_id, r.trace_id, r.span_id, r.end_ns AS seen_ns, 'not_recalled' AS cause,
-    NOT v.is_current OR coalesce(u.last_ns > r.end_ns, false) AS mended
+    NOT v.is_current OR coalesce(u.last_ns > r.end_ns, false) AS fixed
 FROM best b JOIN _runs r USING (run_id) JOIN _versions v USING (version) LEFT JOIN _reuse u USING (version)
 WHERE NOT b.was_read
     AND (b.matched >= 2 OR (b.asked_terms = 1 AND b.known_terms <= 4))

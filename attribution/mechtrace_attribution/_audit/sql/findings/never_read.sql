@@ -112,7 +112,7 @@ SELECT
     if(e.version IS NULL, v.source, concat(_count(e.reads, 'time'), ', but not since an edit', e.edit)) AS detail,
     v.since_ns AS from_ns,
     greatest(v.since_ns, least(v.until_ns, coalesce(latest.ns, v.since_ns))) AS seen_ns,
-    NOT v.is_current AS mended
+    NOT v.is_current AS fixed
 FROM certain v
 LEFT JOIN causes c USING (version)
 LEFT JOIN edits e USING (version)

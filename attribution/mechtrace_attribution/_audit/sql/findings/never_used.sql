@@ -1,5 +1,5 @@
 -- `grace` runs read a version, and none shows a sign of it.
-SELECT u.version, u.event, 'no_sign' AS cause, NOT v.is_current AS mended
+SELECT u.version, u.event, 'no_sign' AS cause, NOT v.is_current AS fixed
 FROM _uses u JOIN _versions v USING (version) JOIN _runs r ON r.run_id = u.run_id
 WHERE u.from_earlier_run AND u.used IS NOT NULL AND r.finished AND u.channel <> 'session'
     AND u.version NOT IN (SELECT version FROM _uses WHERE at_limit)

@@ -1,5 +1,5 @@
 -- A run read a version and recorded the prompts of its later model calls, and none holds it.
-SELECT u.version, u.event, 'not_in_prompt' AS cause, NOT v.is_current OR coalesce(d.ns > u.start_ns, false) AS mended
+SELECT u.version, u.event, 'not_in_prompt' AS cause, NOT v.is_current OR coalesce(d.ns > u.start_ns, false) AS fixed
 FROM _uses u
 JOIN _versions v USING (version)
 JOIN _runs r ON r.run_id = u.run_id

@@ -22,7 +22,7 @@ SELECT
     'left_behind' AS cause,
     concat(_quoted(what.value), if(_is_short(length), '', ' in ' || _quoted(entry)), ', after an update to ', _quoted(what.new_sentence)) AS detail,
     greatest(at_ns, since_ns) AS seen_ns,
-    NOT bool_or(remains) OVER same AS mended
+    NOT bool_or(remains) OVER same AS fixed
 FROM copies JOIN (SELECT version, length FROM _contents) USING (version)
 WINDOW same AS (PARTITION BY artifact, value)
 QUALIFY since_ns = min(since_ns) OVER same

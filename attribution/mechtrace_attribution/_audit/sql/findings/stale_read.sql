@@ -23,8 +23,8 @@ stale AS MATERIALIZED (
         AND NOT _may_intervene('_near_changes', l.artifact, l.hash, l.end_host, l.ended_ns, l.host, l.end_ns)
         AND NOT _write_missing(l.scope, l.ended_ns, l.end_ns)
 ),
--- Mended once a later read gives a current version, or the same request to its scope no longer gives this one.
--- A frozen copy stays wrong for as long as its session can be resumed, so only that run can mend it.
+-- Fixed once a later read gives a current version, or the same request to its scope no longer gives this one.
+-- A frozen copy stays wrong for as long as its session can be resumed, so only that run can fix it.
 last_stale AS (
     SELECT version, artifact, end_event, read_place, request, coalesce(if(frozen, run_id, ''), '') AS holder, max(start_ns) AS ns
     FROM stale
@@ -41,8 +41,8 @@ repeated AS (
     FROM (SELECT *, unnest([run_id, '']) AS holder FROM _events WHERE is_read AND NOT failed AND items IS NOT NULL AND intervention IS NULL AND place IN (SELECT read_place FROM stale))
     GROUP BY ALL
 ),
-mending AS (
-    SELECT s.version, s.holder, max(greatest(a.ns, b.ns, r.ns)) > max(s.ns) AS mended
+fixing AS (
+    SELECT s.version, s.holder, max(greatest(a.ns, b.ns, r.ns)) > max(s.ns) AS fixed
     FROM last_stale s
     LEFT JOIN (SELECT artifact, holder, max(ns) AS ns FROM fresh GROUP BY ALL) a USING (artifact, holder)
     LEFT JOIN (SELECT write_event AS end_event, holder, max(ns) AS ns FROM fresh GROUP BY ALL) b USING (end_event, holder)
@@ -55,7 +55,7 @@ SELECT
     s.end_event AS other_event,
     s.ended_ns AS from_ns,
     CASE WHEN s.offer THEN 'offered' WHEN s.frozen THEN 'frozen_' || s.ended_by ELSE s.ended_by END AS cause,
-    m.mended OR EXISTS (
+    m.fixed OR EXISTS (
         SELECT 1 FROM _versions v WHERE v.artifact = s.artifact AND v.hash = s.hash AND v.is_current
-    ) AS mended
-FROM stale s JOIN mending m ON m.version = s.version AND m.holder = coalesce(if(s.frozen, s.run_id, ''), '')
+    ) AS fixed
+FROM stale s JOIN fixing m ON m.version = s.version AND m.holder = coalesce(if(s.frozen, s.run_id, ''), '')

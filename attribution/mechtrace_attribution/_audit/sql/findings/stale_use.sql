@@ -91,7 +91,7 @@ stale AS MATERIALIZED (
         AND NOT _may_intervene('_near_comebacks', c.new_artifact, c.value, c.update_host, c.update_ns, c.host, c.at_ns)
         AND NOT _write_missing(c.scope, c.update_ns, c.at_ns)
 ),
--- Mended once a later run has the new value, was not told it, and uses no old one.
+-- Fixed once a later run has the new value, was not told it, and uses no old one.
 fresh AS (
     SELECT o.change, max(t.at_ns) AS ns
     FROM (FROM _old_values SEMI JOIN stale USING (change)) o
@@ -120,6 +120,6 @@ SELECT
             CASE s.route WHEN 'stale_read' THEN 'a stale read' WHEN 'session' THEN 'a session hit' WHEN 'copy' THEN 'a copy' ELSE 'unknown' END
         ) OVER version)), ', and ')
     ) AS detail,
-    f.ns > s.at_ns AS mended
+    f.ns > s.at_ns AS fixed
 FROM stale s JOIN _acts a USING (act) JOIN (SELECT version AS old, length FROM _contents) t USING (old) LEFT JOIN fresh f USING (change)
 WINDOW version AS (PARTITION BY s.old)

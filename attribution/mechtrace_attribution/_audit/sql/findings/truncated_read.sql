@@ -5,7 +5,7 @@ SELECT
     l.event,
     'cut' AS cause,
     format('{:,} of its {:,} characters; the rest begins {}', n.kept, n.length, _quoted(n.cut)) AS detail,
-    NOT v.is_current OR coalesce(whole.ns > l.start_ns, false) AS mended
+    NOT v.is_current OR coalesce(whole.ns > l.start_ns, false) AS fixed
 FROM _links l
 JOIN _near_hits n USING (event, item)
 JOIN _versions v ON v.version = l.version

@@ -1,4 +1,4 @@
-"""`mechtrace serve` folds what it receives, with nobody looking."""
+"""`mechtrace serve` ingests what it receives, with nobody looking."""
 
 import json
 import os
@@ -19,7 +19,7 @@ def in_segments():
     return sum(json.loads(manifest.read_text())["segments"].values()) if manifest.exists() else 0
 
 
-def all_folded(count):
+def all_ingested(count):
     wait_until(lambda: in_segments() == count and not any(Path("s/inbox").iterdir()))
 
 
@@ -51,10 +51,10 @@ def status_of(pid):
 def test_an_idle_receiver_leaves_no_inbox_file_even_if_a_query_folded_it_first():
     with serving("s") as served:
         send(served, 3)
-        all_folded(3)
+        all_ingested(3)
         send(served)
         assert rows("s", "select count(*) from spans") == [(4,)]
-        all_folded(4)
+        all_ingested(4)
 
 
 def test_a_flow_that_never_pauses_is_folded_by_size():
@@ -62,14 +62,14 @@ def test_a_flow_that_never_pauses_is_folded_by_size():
     with serving("s", setup=settings) as served:
         send(served)
         send(served, 50)
-        all_folded(51)
+        all_ingested(51)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_the_folding_process_ends_with_the_server(how):
     with serving("s", setup=SOON) as served:
         send(served)
-        all_folded(1)
+        all_ingested(1)
         folder = folder_of(served)
         send(served, 2000)
         served.process.send_signal(how)
@@ -84,10 +84,10 @@ def test_a_killed_folding_process_is_replaced_and_a_failing_fold_is_tried_again(
         os.kill(folder_of(served), signal.SIGKILL)
         send(served)
         assert "its process" in served.process.stderr.readline()
-        all_folded(2)
+        all_ingested(2)
         whole = Path("s/manifest.json").read_text()
         Path("s/manifest.json").write_text("{")
         send(served)
         assert "manifest.json is damaged" in served.process.stderr.readline()
         Path("s/manifest.json").write_text(whole)
-        all_folded(3)
+        all_ingested(3)

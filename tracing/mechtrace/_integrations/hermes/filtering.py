@@ -7,28 +7,28 @@ from mechtrace._capture._content import as_text
 from mechtrace._core import _plan, _recorder
 from mechtrace._core._context import RunState
 from mechtrace._integrations.hermes.spans import Span
-from mechtrace._reruns._read_filter import Request, Sieve
+from mechtrace._reruns._read_filter import ReadFilter, Request
 
 
-def sift(read: Span, run: RunState | None, *, replay: bool = True) -> dict[Any, str] | None:
+def filter_hits(read: Span, run: RunState | None, *, replay: bool = True) -> dict[Any, str] | None:
     """Notes on `read` what was done, and gives each key and text that the model gets; None if all of them."""
     plan, live = _plan.current(), list(read.items or ())
-    rules = (plan.rules if plan else ()) + ((_plan.Rule("memory"),) if run and run.held_out else ())
+    rules = (plan.rules if plan else ()) + ((_plan.ReadRule("memory"),) if run and run.held_out else ())
     if plan is None and not rules:
         return None
     request, hits = Request(read.kind, read.key, read.query, read.source or "", ""), live
     if replay and plan is not None:
         # In two steps: a replay keeps its keys only in a dict, which a skill named "memory" makes a record.
         blank: dict[Any, Any] = {}
-        _, replayed = Sieve(request, (), plan.rerun).sift(
+        _, replayed = ReadFilter(request, (), plan.rerun).filter_hits(
             blank,
             lambda found: live if found is blank else [_item(*hit) for hit in found.items()],
             own_shape=False,
         )
         hits = live if replayed is None else replayed
-    sieve, before = Sieve(request, rules, None), _records(hits)
-    after, kept = sieve.sift(before, lambda _: hits, own_shape=False)
-    read.intervention = sieve.summary(_recorder.capture())
+    read_filter, before = ReadFilter(request, rules, None), _records(hits)
+    after, kept = read_filter.filter_hits(before, lambda _: hits, own_shape=False)
+    read.intervention = read_filter.summary(_recorder.capture())
     if read.items is not None or hits:
         read.items = kept
     return None if after == _records(live) else {r["key"]: as_text(r["content"]) or "" for r in after}

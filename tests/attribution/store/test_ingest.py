@@ -1,4 +1,4 @@
-"""What a fold makes of odd spans, and how little of a large store it touches."""
+"""What an ingest makes of odd spans, and how little of a large store it touches."""
 
 import json
 import math
