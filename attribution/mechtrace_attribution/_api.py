@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from mechtrace._export._inbox import store_path
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import ToolMap, store_path
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._audit.database import FAILURES, Database
 from mechtrace_attribution._audit.groups import cache

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace._capture._content import well_formed
-from mechtrace._export._inbox import store_path
+from mechtrace._interface import store_path, well_formed
 from mechtrace_attribution._audit.registry import KINDS
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import parse_json, read_bytes

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._export._modes import make_file
+from mechtrace._interface import make_file
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._store.locks import lock

@@ -11,9 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._triage import SETTLED, triaged
-from mechtrace_attribution._views.runs import without_settled
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import SETTLED, Snapshot, triaged, without_settled
 from mechtrace_cli._render.output import plain
 
 P = ParamSpec("P")

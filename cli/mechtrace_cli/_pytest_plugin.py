@@ -24,7 +24,7 @@ class Traced:
 
     def findings(self, *kinds: str, **options: Any) -> list[dict[str, Any]]:
         """The active findings of these kinds; by default, all but hints."""
-        from mechtrace_attribution._gate import judge
+        from mechtrace_attribution._interface import judge
 
         __tracebackhide__ = True
         audit = self.store(**options).audit()
@@ -44,17 +44,16 @@ class Traced:
 @pytest.fixture
 def mechtrace(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Traced]:
     """Traces this test into a store of its own, to assert on its findings."""
-    from mechtrace._api import _setup
-    from mechtrace._core import _recorder
+    from mechtrace._interface import recorder, setup
 
     path = tmp_path_factory.mktemp("mechtrace")
     monkeypatch.setenv("MECHTRACE_STORE", str(path))  # for the agent's own init(), and its subprocesses
-    monkeypatch.setenv(_setup.ALWAYS_ON, "true")
-    kept = dataclasses.replace(_recorder.settings(), collector=None, provider=None, sample=1.0, holdout=0.0)
-    before, dormant, _recorder.active = _recorder.active, _recorder.dormant, None
-    _setup._start(dataclasses.replace(kept, store=path))
+    monkeypatch.setenv(setup.ALWAYS_ON, "true")
+    kept = dataclasses.replace(recorder.settings(), collector=None, provider=None, sample=1.0, holdout=0.0)
+    before, dormant, recorder.active = recorder.active, recorder.dormant, None
+    setup._start(dataclasses.replace(kept, store=path))
     yield Traced(path)
-    during: _recorder.Recorder | None = vars(_recorder)["active"]
+    during: recorder.Recorder | None = vars(recorder)["active"]
     if during is not None:
         during.close()
-    _recorder.active, _recorder.dormant = before, dormant
+    recorder.active, recorder.dormant = before, dormant

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from mechtrace_attribution import MechtraceError, Store
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Snapshot
 
 T = TypeVar("T")
 

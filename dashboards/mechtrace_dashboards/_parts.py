@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from mechtrace_attribution._views.findings import FIXED
+from mechtrace_attribution._interface import FIXED
 
 View = Any  # a component, text, or a list of them
 Query = dict[str, str]

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from dash import html
 
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Snapshot
 from mechtrace_dashboards._parts import View
 
 

@@ -10,10 +10,7 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Audit, Culprit, Experiment, Verdict
-from mechtrace_attribution._views import evidence, overview
-from mechtrace_attribution._views.findings import UNRESOLVED
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import UNRESOLVED, Snapshot, evidence, overview, plural
 from mechtrace_dashboards._pages import finding, summary
 from mechtrace_dashboards._pages.figures import figure
 from mechtrace_dashboards._parts import View, badge, notice, shortened, state_name, when

@@ -33,7 +33,7 @@ def texts(parts, count, longest):
 
 def test_words_are_counted_as_the_pattern_counts_them():
     for text in [*texts([*map(chr, range(128)), *"    AZb", "Ann ", "word ", "é"], 20_000, 12), "ab " * 99]:
-        found = _content._WORD.findall(text[:160])
+        found = _content.WORD.findall(text[:160])
         assert _content.count_words(text) == len(found) - found.count(""), text
 
 

@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit import read_only
 from mechtrace_attribution._audit.database import (
     ACROSS_STEPS,

@@ -14,8 +14,7 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._capture._content import _WORD
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import WORD, ToolMap
 from mechtrace_attribution._audit import mapped, tool_tables
 from mechtrace_attribution._audit.libraries import function as libraries
 from mechtrace_attribution._audit.registry import CAUSES, KINDS, TOOL_KINDS
@@ -45,7 +44,7 @@ _TEXT_VARIABLES = {
     "outdated": lexicon.OUTDATED,
     "outdated_after": lexicon.OUTDATED_AFTER,
     "diary": events.DIARY,
-    "word": _WORD.pattern.replace(r"\w", r"[\pL\pN_]"),
+    "word": WORD.pattern.replace(r"\w", r"[\pL\pN_]"),
     "narrow": f"{_ASCII} ---'",
     "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000\u2010\u2011\u2212\u2019",
 }

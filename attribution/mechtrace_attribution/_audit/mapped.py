@@ -9,12 +9,24 @@ from typing import Any
 
 import pyarrow as pa
 
-from mechtrace import _mapping
-from mechtrace._capture._capture import UNSET
-from mechtrace._capture._content import as_text, content_hash, count_words, well_formed
-from mechtrace._conventions import HASH_PREFIX, READ_KINDS, WRITE_KINDS
-from mechtrace._export._inbox import FORMAT_FILE
-from mechtrace._mapping._rules import MCP_PREFIX, Item, Operation, ToolMap, ToolRule, parsed
+from mechtrace._interface import (
+    FORMAT_FILE,
+    HASH_PREFIX,
+    MCP_PREFIX,
+    READ_KINDS,
+    UNSET,
+    WRITE_KINDS,
+    MappedItem,
+    Operation,
+    ToolMap,
+    ToolRule,
+    as_text,
+    content_hash,
+    count_words,
+    of_store,
+    parsed,
+    well_formed,
+)
 from mechtrace_attribution._audit import mapping_check
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.reruns import BLAME, EXPERIMENTS
@@ -33,7 +45,7 @@ def mapping_of(store: Path) -> ToolMap:
     """An experiment or a blame goes by the mapping file of the store that it is kept in."""
     is_rerun = store.parent.name in (EXPERIMENTS, BLAME) and (store.parent.parent / FORMAT_FILE).exists()
     try:
-        return _mapping.of_store(store.parent.parent if is_rerun else store)
+        return of_store(store.parent.parent if is_rerun else store)
     except ValueError as error:
         raise MechtraceError(str(error)) from None
 
@@ -110,7 +122,7 @@ def _is_vague(done: Operation) -> bool:
     return any(item.key is None and item.content is None for item in done.items)
 
 
-def _record(item: Item) -> dict[str, Any]:
+def _record(item: MappedItem) -> dict[str, Any]:
     record: dict[str, Any] = {
         "id": item.key and well_formed(item.key),
         "scope": item.scope and well_formed(item.scope),

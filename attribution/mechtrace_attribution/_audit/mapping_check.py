@@ -9,10 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._capture._capture import UNSET
-from mechtrace._capture._content import key_text
-from mechtrace._conventions import READ_KINDS
-from mechtrace._mapping._rules import Place, Steps, ToolMap, ToolRule, parsed
+from mechtrace._interface import READ_KINDS, UNSET, Place, Steps, ToolMap, ToolRule, key_text, parsed
 
 _MOST_NAMES = 20
 _MOST_ITEMS = 20

@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from mechtrace import _conventions as names
-from mechtrace._export import _catalogues
-from mechtrace._tools._skill_health import named_in
-from mechtrace._tools._tool_definitions import Tool, tools_in
+from mechtrace._interface import Tool, catalogues, named_in, tools_in
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._drift import audiences, neighbours
 from mechtrace_attribution._drift.calls import CallJudge
 from mechtrace_attribution._drift.changes import Catalogue
@@ -160,9 +158,7 @@ class _Rows:
 def _catalogue(definitions: str, store: Path | None) -> dict[str, Tool] | None:
     """None if it cannot be read: it is hashed, cut short, or its file is gone."""
     kept = (
-        _catalogues.put_back(store, {names.CATALOGUE: definitions})
-        if store and len(definitions) == 32
-        else {}
+        catalogues.put_back(store, {names.CATALOGUE: definitions}) if store and len(definitions) == 32 else {}
     )
     try:
         flattened = [json.loads(value) for name, value in kept.items() if name.endswith(".json_schema")]

@@ -6,12 +6,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from mechtrace._api._interventions import Intervention
-from mechtrace._core import _propagation, _recorder
-from mechtrace._core._plan import ReadRule
-from mechtrace._core._rerun import Rerun
-from mechtrace._runner import _callables
-from mechtrace._runner._worker import Outcome
+from mechtrace._interface import Intervention, Outcome, ReadRule, Rerun, callables, propagation, recorder
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame.inquiry import Inquiry, Question
 from mechtrace_attribution._blame.reach import Reach
@@ -49,18 +44,18 @@ def _ask(question: Question, attempt: Callable[[], Any], budget: int | None, pas
         )
 
     def play(rules: tuple[ReadRule, ...], rerun: Rerun, _: int) -> Outcome:
-        _propagation.adopt(None)  # a rerun is no part of the caller's run
+        propagation.adopt(None)  # a rerun is no part of the caller's run
         try:
             with Intervention(rules, rerun):
-                score = _callables.finished(attempt())
+                score = callables.finished(attempt())
         except Exception as error:
-            return Outcome(error=_recorder.capture().name(_callables.describe(error)))
+            return Outcome(error=recorder.capture().name(callables.describe(error)))
         try:
-            return Outcome(score=_callables.as_fraction(score))
+            return Outcome(score=callables.as_fraction(score))
         except ValueError as error:
             raise MechtraceError(f"the attempt must return its score: {error}") from None
 
-    store = None if _recorder.active is None else _recorder.active.settings.store
+    store = None if recorder.active is None else recorder.active.settings.store
     inquiry = Inquiry(
         question,
         lambda *arguments: contextvars.copy_context().run(play, *arguments),

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from mechtrace._core._plan import ReadRule
-from mechtrace._core._rerun import Rerun
-from mechtrace._reruns import _journal
-from mechtrace._runner._worker import Outcome
+from mechtrace._interface import Outcome, ReadRule, Rerun
+from mechtrace._interface import journal as _journal
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._blame.prober import BudgetSpent, Items, Prober
 from mechtrace_attribution._blame.proof import Proof

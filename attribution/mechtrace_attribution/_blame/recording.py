@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from mechtrace._conventions import READ_KINDS, WRITE_KINDS
+from mechtrace._interface import READ_KINDS, WRITE_KINDS
 from mechtrace_attribution._audit.analysis import Analysis
 
 _SPANS = """

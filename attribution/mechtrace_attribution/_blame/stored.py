@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from mechtrace._conventions import HASH_PREFIX
-from mechtrace._core._plan import ReadRule, WriteRefused
-from mechtrace._core._rerun import Rerun
-from mechtrace._export._inbox import store_path
-from mechtrace._reruns import _tool_gate
-from mechtrace._runner._worker import Episode, Outcome
-from mechtrace._task import Task
+from mechtrace import Task
+from mechtrace._interface import (
+    HASH_PREFIX,
+    Episode,
+    Outcome,
+    ReadRule,
+    Rerun,
+    WriteRefused,
+    store_path,
+    tool_gate,
+)
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame import recording, tools
 from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
@@ -84,7 +88,7 @@ def blame_run(
     with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.ExitStack() as stack:
         replay = Path(scratch, "recording.json")
         replay.write_text(json.dumps({"reads": recorded.reads, **its_tools.for_reruns()}))
-        worker = Worker(spec, home, timeout, **{_tool_gate.VARIABLE: str(replay) if replay_tools else ""})
+        worker = Worker(spec, home, timeout, **{tool_gate.VARIABLE: str(replay) if replay_tools else ""})
         stack.callback(worker.close)
         guard = _StateGuard(state, Path(scratch), allow_writes)
 

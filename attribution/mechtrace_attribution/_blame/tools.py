@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from mechtrace._reruns import _tool_gate
-from mechtrace._reruns._tool_gate import UNTRACED
+from mechtrace._interface import UNTRACED, tool_gate
 from mechtrace_attribution._blame.recording import Recording
 from mechtrace_attribution._errors import MechtraceError
 
@@ -23,13 +22,13 @@ class Tools:
             if self._allowed:
                 raise MechtraceError("--allow-tool is used only with --replay-tools")
             return
-        if not recorded.has_tools and not _tool_gate.allows(self._allowed, UNTRACED):
+        if not recorded.has_tools and not tool_gate.allows(self._allowed, UNTRACED):
             raise MechtraceError(
                 "the run recorded no tool call, so there is nothing to replay, and any tool that it called "
                 "untraced could run again. Decorate the tools with @mt.tool and record a new run. "
                 + _LEAVE.format("the tools that mechtrace cannot see", UNTRACED)
             )
-        if names := [name for name in recorded.unreplayable if not _tool_gate.allows(self._allowed, name)]:
+        if names := [name for name in recorded.unreplayable if not tool_gate.allows(self._allowed, name)]:
             raise MechtraceError(
                 f"the run called {', '.join(names)}, which cannot be replayed: that needs a decorated "
                 "function whose text or JSON result was recorded whole. Nothing was rerun. "
@@ -63,7 +62,7 @@ class Tools:
 
 
 def raise_if_stopped(recording: Path) -> None:
-    if (stop := _tool_gate.stopped(str(recording))) is None:
+    if (stop := tool_gate.stopped(str(recording))) is None:
         return
     name, framework = stop
     if framework:

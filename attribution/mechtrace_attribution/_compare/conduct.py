@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from mechtrace._conventions import HASH_PREFIX
+from mechtrace._interface import HASH_PREFIX
 from mechtrace_attribution._api import Store
 
 _SPANS = """

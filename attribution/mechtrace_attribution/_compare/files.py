@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mechtrace._capture._content import well_formed
+from mechtrace._interface import well_formed
 from mechtrace_attribution._api import PathLike
 from mechtrace_attribution._compare.columns import rows_of
 from mechtrace_attribution._compare.formats.recognise import read_table

@@ -9,8 +9,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace import Task
-from mechtrace._conventions import DEFAULT_SCOPE, HASH_PREFIX
-from mechtrace._runner import _callables
+from mechtrace._interface import DEFAULT_SCOPE, HASH_PREFIX, callables
 from mechtrace_attribution._compare.rows import passes, quoted
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._wording import plural
@@ -24,7 +23,7 @@ def regraded(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows with the second grader's scores, and those that only one of the graders passes."""
     try:
-        function = _callables.load(grader) if isinstance(grader, str) else grader
+        function = callables.load(grader) if isinstance(grader, str) else grader
     except LookupError as error:
         raise MechtraceError(str(error.args[0])) from None
     # The first grader's runs are the ones to judge again. Where there was none, all that ended well are.
@@ -53,9 +52,9 @@ def _grades(rows: pl.DataFrame, grader: Callable[..., Any], notes: list[str]) ->
             grades.append(None)
             if row["due"] and row["kept"]:
                 try:
-                    grades[-1] = _callables.grade(grader, _task(row, Path(empty)), row["output"])
+                    grades[-1] = callables.grade(grader, _task(row, Path(empty)), row["output"])
                 except Exception as error:
-                    failures.append(f"task {quoted(row['task'])}: {_callables.describe(error)}")
+                    failures.append(f"task {quoted(row['task'])}: {callables.describe(error)}")
     result = pl.Series(grades, dtype=pl.Float64)
     if not result.count():
         raise MechtraceError(f"the second grader failed on every output, first on {failures[0]}")

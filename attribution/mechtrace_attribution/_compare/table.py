@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._capture._content import well_formed
+from mechtrace._interface import well_formed
 from mechtrace_attribution._errors import MechtraceError
 
 MAX_PATH = 8

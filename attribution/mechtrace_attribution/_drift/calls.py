@@ -5,14 +5,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mechtrace._capture import _summaries
-from mechtrace._conventions import HASH_PREFIX
-from mechtrace._tools._tool_definitions import problems
+from mechtrace._interface import HASH_PREFIX, problems, summaries
 from mechtrace_attribution._drift.changes import Catalogue
 from mechtrace_attribution._drift.neighbours import Neighbours
 from mechtrace_attribution._store.forgotten import NOBODY
 
-_ALTERED = ("[secret]", " characters]", "[redaction failed]", _summaries.MARK, NOBODY)
+_ALTERED = ("[secret]", " characters]", "[redaction failed]", summaries.MARK, NOBODY)
 
 
 class Answer(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mechtrace._tools._tool_definitions import Tool
+from mechtrace._interface import Tool
 from mechtrace_attribution._drift import schemas, words
 
 Catalogue = Mapping[str, Tool]

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._tools._tool_definitions import Tool, tools_in
+from mechtrace._interface import Tool, tools_in
 from mechtrace_attribution import _yaml
 from mechtrace_attribution._drift import changes
 from mechtrace_attribution._errors import MechtraceError

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mechtrace._tools._tool_definitions import Tool
+from mechtrace._interface import Tool
 from mechtrace_attribution._drift import words
 from mechtrace_attribution._drift.changes import Catalogue
 

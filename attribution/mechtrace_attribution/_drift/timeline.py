@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mechtrace._tools._tool_definitions import Tool
+from mechtrace._interface import Tool
 from mechtrace_attribution._drift import changes
 from mechtrace_attribution._drift.changes import Catalogue, Change
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mechtrace._tools._tool_definitions import Tool
+from mechtrace._interface import Tool
 
 _MAX_TEXT = 2000
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mechtrace._core._plan import CHANNELS, ReadRule
-from mechtrace._core._rerun import ToolArm
-from mechtrace._runner._callables import mentions
-from mechtrace._tools._tool_changes import CHANGES
+from mechtrace._interface import CHANGES, CHANNELS, ReadRule, ToolArm, mentions
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments.suite import RUNGS, Family, SuiteStep
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 
-from mechtrace._capture._content import content_hash
-from mechtrace._export._inbox import store_path
+from mechtrace._interface import content_hash, store_path
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import arms as design
 from mechtrace_attribution._experiments import folders, measures, workers

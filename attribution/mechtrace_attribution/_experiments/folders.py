@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mechtrace._core._plan import CHANNELS, ReadRule
+from mechtrace._interface import CHANNELS, ReadRule
 from mechtrace_attribution._errors import MechtraceError
 
 DEFAULT_PATHS = {"memory": "**/[mM][eE][mM][oO][rR]*", "skill": "**/[sS]kills", "session": "**/[sS]essions"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import Timeout
 
-from mechtrace._export._modes import make_file
+from mechtrace._interface import make_file
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._store.locks import lock
 

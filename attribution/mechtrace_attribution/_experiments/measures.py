@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from mechtrace._runner._callables import mentions
+from mechtrace._interface import mentions
 from mechtrace_attribution._experiments.arms import Unit
 from mechtrace_attribution._experiments.ledger import Entry
 from mechtrace_attribution._experiments.suite import Family, Phrase, SuiteStep

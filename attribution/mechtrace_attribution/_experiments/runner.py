@@ -11,12 +11,8 @@ from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
 
-from mechtrace._capture._content import content_hash
-from mechtrace._core._rerun import Rerun
-from mechtrace._export._modes import make_folder
-from mechtrace._runner._callables import mentions
-from mechtrace._runner._worker import Episode, Outcome
-from mechtrace._task import Task
+from mechtrace import Task
+from mechtrace._interface import Episode, Outcome, Rerun, content_hash, make_folder, mentions
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders
 from mechtrace_attribution._experiments.arms import Unit

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._capture._content import hash_key
-from mechtrace._conventions import WRITE_KINDS
+from mechtrace._interface import WRITE_KINDS, hash_key
 from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import segments

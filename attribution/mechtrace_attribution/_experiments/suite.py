@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from mechtrace._core._plan import CHANNELS
-from mechtrace._runner._tool_log import Calls
+from mechtrace._interface import CHANNELS, Calls
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._yaml import compose
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from mechtrace._tools._tool_changes import CHANGES, MAPPED_BACK
+from mechtrace._interface import CHANGES, MAPPED_BACK
 from mechtrace_attribution._compare import paired
 from mechtrace_attribution._compare.api import compare
 from mechtrace_attribution._compare.result import COMPARISONS

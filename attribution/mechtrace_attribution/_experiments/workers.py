@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle
 
-from mechtrace._runner._worker import AgentSpec, Episode, Function, Outcome
+from mechtrace._interface import AgentSpec, Episode, Function, Outcome
 from mechtrace_attribution._errors import MechtraceError
 
 UserFunction = str | Callable[..., Any]

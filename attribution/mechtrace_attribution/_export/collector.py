@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.util.re import parse_env_headers
 
-from mechtrace._export._collector import Collector, _variable, warn_of_plaintext, with_scheme
+from mechtrace._interface import Collector, otlp_variable, warn_of_plaintext, with_scheme
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._export.batches import message_of
 from mechtrace_attribution._export.restore import Restored
@@ -45,7 +45,7 @@ class CollectorTarget:
         except ValueError:
             raise MechtraceError("the endpoint must be a URL such as http://localhost:4318") from None
         self.name = address._replace(netloc=address.netloc.rpartition("@")[2], query="").geturl()
-        self._headers = _checked({**parse_env_headers(_variable("HEADERS"), liberal=True), **headers})
+        self._headers = _checked({**parse_env_headers(otlp_variable("HEADERS"), liberal=True), **headers})
         if self._grpc and address.scheme == "http":
             warn_of_plaintext(self._url)
         self._taken = self._rejected = 0
@@ -98,7 +98,7 @@ class CollectorTarget:
 
 
 def _configured_url(grpc: bool) -> str:
-    url = with_scheme(_variable("ENDPOINT"), grpc)
+    url = with_scheme(otlp_variable("ENDPOINT"), grpc)
     is_whole = grpc or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     return url if is_whole else f"{url.rstrip('/')}/v1/traces"
 

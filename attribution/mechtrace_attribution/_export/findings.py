@@ -4,7 +4,7 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from mechtrace._export._otlp import put_attributes
+from mechtrace._interface import put_attributes
 from mechtrace_attribution._audit.analysis import Analysis
 
 _EVENT = "mechtrace.finding"

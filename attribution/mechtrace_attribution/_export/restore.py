@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from mechtrace import _conventions as names
-from mechtrace._export import _catalogues
+from mechtrace._interface import catalogues
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY, TYPED
 
@@ -59,7 +59,7 @@ def _span(row: Row, store: Path) -> Span:
     )
     if row["status_code"] or row.get("status_message"):
         span.status.code, span.status.message = row["status_code"], row.get("status_message") or ""
-    for key, value in _catalogues.put_back(store, _attributes(row)).items():
+    for key, value in catalogues.put_back(store, _attributes(row)).items():
         _put(span.attributes.add(key=key).value, value)
     span.MergeFromString(row["rest"])
     return span

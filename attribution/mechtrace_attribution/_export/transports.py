@@ -16,7 +16,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from mechtrace._export._collector import _variable
+from mechtrace._interface import otlp_variable
 
 _PROTOBUF = "application/x-protobuf"
 _TIMEOUT = 30
@@ -40,13 +40,13 @@ class TryAgain(Failure):
 
 class OverHttp:
     def __init__(self, url: str, headers: dict[str, str]) -> None:
-        self._url, self._gzip = url, _variable("COMPRESSION").lower() == "gzip"
+        self._url, self._gzip = url, otlp_variable("COMPRESSION").lower() == "gzip"
         self._session = requests.Session()
         self._session.headers.update(headers | {"content-type": _PROTOBUF})
         if self._gzip:
             self._session.headers["content-encoding"] = "gzip"
-        if certificate := _variable("CLIENT_CERTIFICATE"):
-            self._session.cert = (certificate, _variable("CLIENT_KEY") or certificate)
+        if certificate := otlp_variable("CLIENT_CERTIFICATE"):
+            self._session.cert = (certificate, otlp_variable("CLIENT_KEY") or certificate)
 
     def send(self, payload: bytes) -> ExportTraceServiceResponse:
         try:
@@ -55,7 +55,7 @@ class OverHttp:
                 gzip.compress(payload, 3) if self._gzip else payload,
                 timeout=_TIMEOUT,
                 allow_redirects=False,
-                verify=_variable("CERTIFICATE") or True,
+                verify=otlp_variable("CERTIFICATE") or True,
             )
         except OSError as error:
             passing = isinstance(error, requests.ConnectionError | requests.Timeout)
@@ -81,9 +81,9 @@ class OverHttp:
 class OverGrpc:
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         address = urlsplit(url)
-        compression = grpc.Compression.Gzip if _variable("COMPRESSION").lower() == "gzip" else None
+        compression = grpc.Compression.Gzip if otlp_variable("COMPRESSION").lower() == "gzip" else None
         if address.scheme == "https":
-            files = map(_variable, ("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE"))
+            files = map(otlp_variable, ("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE"))
             keys = grpc.ssl_channel_credentials(*(Path(f).read_bytes() if f else None for f in files))
             self._channel = grpc.secure_channel(address.netloc, keys, compression=compression)
         else:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import UNSET, Item
+from mechtrace._interface import UNSET, Item
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.dialogue import (
     Clock,
     Dialogue,

@@ -6,7 +6,7 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace._capture._capture import UNSET, Item
+from mechtrace._interface import UNSET, Item
 from mechtrace_attribution._importers.dialogue import (
     Clock,
     Dialogue,

@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from pathlib import Path
 from typing import Any
 
-from mechtrace import _conventions as names
-from mechtrace._capture._content import content_hash
+from mechtrace._interface import content_hash
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.harness import Harness, Outcome, Place
 from mechtrace_attribution._importers.job import Job
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import UNSET, Item
+from mechtrace._interface import UNSET, Item
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.file_changes import Touch, patched
 from mechtrace_attribution._importers.harness import Harness, Outcome, Place
 from mechtrace_attribution._importers.programs import commanded, doubted, scripted

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import Item
+from mechtrace._interface import Item
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mechtrace._export._inbox import InboxWriter
+from mechtrace._interface import InboxWriter
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._importers import (
     atif,

@@ -8,10 +8,18 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import distinct
-from mechtrace._capture._content import as_text, content_hash, count_words, well_formed
-from mechtrace._capture._secrets import MASK, holds_secrets, mask_secrets, names_a_secret
+from mechtrace._interface import (
+    MASK,
+    as_text,
+    content_hash,
+    count_words,
+    distinct,
+    holds_secrets,
+    mask_secrets,
+    names_a_secret,
+    well_formed,
+)
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.span_texts import texts_by_field
 
 _RECORDS = frozenset(fields.records for fields in names.FIELDS.values())

@@ -7,9 +7,8 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
-from mechtrace import _conventions as names
-from mechtrace._capture._content import well_formed
-from mechtrace._export._otlp import put_attributes
+from mechtrace._interface import conventions as names
+from mechtrace._interface import put_attributes, well_formed
 from mechtrace_attribution._importers.job import Job, Probe
 from mechtrace_attribution._importers.json_files import objects_in
 from mechtrace_attribution._importers.masking import mask_batch

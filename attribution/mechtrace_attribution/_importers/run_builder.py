@@ -8,9 +8,8 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import Capture, Item
-from mechtrace._export._otlp import put_attributes
+from mechtrace._interface import Capture, Item, put_attributes
+from mechtrace._interface import conventions as names
 
 # Added to a span's detail, so that a scope which the user gave replaces one that was implied.
 GIVEN_SCOPE = 100

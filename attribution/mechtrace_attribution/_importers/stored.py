@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace import _conventions as names
-from mechtrace._export._otlp import put_attributes
+from mechtrace._interface import conventions as names
+from mechtrace._interface import put_attributes
 from mechtrace_attribution._store.schema import PRUNED, REMNANT_DETAIL, SCHEMA
 
 _IMPORTED = "mechtrace.import"

@@ -5,7 +5,7 @@ import unicodedata
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from mechtrace._capture._values import decoded, mapping, mappings, message_text, string
+from mechtrace._interface import decoded, mapping, mappings, message_text, string
 
 __all__ = ["count", "decoded", "keyword", "mapping", "mappings", "message_text", "nanoseconds", "string"]
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mechtrace._export._inbox import FORMAT_FILE, INBOX
-from mechtrace._integrations.hermes.home import DATABASE
+from mechtrace._interface import DATABASE, FORMAT_FILE, INBOX
 
 _NOT_ENTERED = (".venv", "node_modules", "site-packages", "tool-results")
 # These are read with the log or database that they lie beside.

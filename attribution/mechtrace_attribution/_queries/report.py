@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit import mapping_check
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._audit.database import Database

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._conventions import READ_KINDS, WRITE_KINDS
+from mechtrace._interface import READ_KINDS, WRITE_KINDS
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._queries.tree import in_tree_order

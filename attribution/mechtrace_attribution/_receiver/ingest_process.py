@@ -8,7 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-from mechtrace._export._inbox import INBOX, writer_is_gone
+from mechtrace._interface import INBOX, writer_is_gone
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._store.locks import lock

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from mechtrace._export._inbox import InboxWriter
+from mechtrace._interface import InboxWriter
 
 # An ingest is due after this many bytes, which make a segment too large to be merged; or after a pause in
 # the flow; or when a span has waited this long.

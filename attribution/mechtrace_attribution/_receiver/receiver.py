@@ -16,7 +16,7 @@ from google.rpc import code_pb2
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
-from mechtrace._export._inbox import InboxWriter
+from mechtrace._interface import InboxWriter
 from mechtrace_attribution._importers.masking import mask_batch
 from mechtrace_attribution._importers.otlp import Flaw, from_json
 from mechtrace_attribution._receiver import sizes

@@ -5,7 +5,7 @@ import json
 
 import polars as pl
 
-from mechtrace import _conventions as names
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._retention import scrub
 from mechtrace_attribution._retention.survey import Segment, Survey
 from mechtrace_attribution._retention.tombstones import as_retrieval, to_json

@@ -10,10 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace._capture._content import content_hash
-from mechtrace._export._inbox import INBOX, SUFFIX, seal
-from mechtrace._export._modes import make_folder
-from mechtrace._integrations._folder_seen import FOLDER as _FILES_SEEN
+from mechtrace._interface import INBOX, SUFFIX, content_hash, make_folder, seal
+from mechtrace._interface import SEEN_FOLDER as _FILES_SEEN
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import forgotten, reruns
 from mechtrace_attribution._store.damage import SET_ASIDE

@@ -14,8 +14,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from mechtrace._capture._content import key_text
-from mechtrace._export._inbox import store_path
+from mechtrace._interface import key_text, store_path
 from mechtrace_attribution import _triage
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError

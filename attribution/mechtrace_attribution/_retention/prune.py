@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mechtrace._export._inbox import store_path
+from mechtrace._interface import store_path
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files

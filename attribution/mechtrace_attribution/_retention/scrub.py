@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from mechtrace import _conventions as names
-from mechtrace._capture._content import count_words
+from mechtrace._interface import conventions as names
+from mechtrace._interface import count_words
 from mechtrace_attribution._retention.tombstones import to_json
 from mechtrace_attribution._store.forgotten import FREELY_NAMED, NOBODY, TEXTS, WHO
 from mechtrace_attribution._store.rows import Row

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
-from mechtrace import _conventions as names
-from mechtrace._export._otlp import put_attributes
+from mechtrace._interface import conventions as names
+from mechtrace._interface import put_attributes
 from mechtrace_attribution._importers.run_builder import GIVEN_SCOPE
 from mechtrace_attribution._retention.survey import Survey
 from mechtrace_attribution._store.forgotten import NOBODY, digest

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from mechtrace._export._modes import make_folder
+from mechtrace._interface import make_folder
 from mechtrace_attribution._api import PathLike
 from mechtrace_attribution._audit.analysis import Analysis
 from mechtrace_attribution._audit.database import FAILURES, Database, Rules

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace._export._catalogues import FOLDER as CATALOGUES
-from mechtrace._export._inbox import FORMAT_FILE, INBOX, SUFFIX, check_format, store_path
-from mechtrace._mapping._rules import FILE_NAME as MAPPING
+from mechtrace._interface import CATALOGUES_FOLDER as CATALOGUES
+from mechtrace._interface import FILE_NAME as MAPPING
+from mechtrace._interface import FORMAT_FILE, INBOX, SUFFIX, check_format, store_path
 from mechtrace_attribution import _triage
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import damage, reruns

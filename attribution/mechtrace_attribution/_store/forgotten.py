@@ -16,9 +16,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace import _conventions as names
-from mechtrace._export import _catalogues
-from mechtrace._export._modes import make_file
+from mechtrace._interface import catalogues, make_file
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
@@ -106,12 +105,12 @@ def catalogues_in(table: pa.Table) -> set[str]:
 def drop_catalogues(store: Path, manifest: Manifest, spared: Iterable[str] = ()) -> None:
     """Deletes those that only forgotten scopes used, unless a span has come to use one since."""
     listed = {name for entry in manifest.forgotten for name in entry["catalogues"]}.difference(spared)
-    unused = {name for name in listed if (store / _catalogues.FOLDER / f"{name}.json").exists()}
+    unused = {name for name in listed if (store / catalogues.FOLDER / f"{name}.json").exists()}
     for path in manifest.paths(store):
         if unused:
             unused -= catalogues_in(pq.ParquetFile(path).read(["attributes"]))
     for name in unused:
-        (store / _catalogues.FOLDER / f"{name}.json").unlink(missing_ok=True)
+        (store / catalogues.FOLDER / f"{name}.json").unlink(missing_ok=True)
 
 
 def stand_in(span_id: str, item: int) -> Row:

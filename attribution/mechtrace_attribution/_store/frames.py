@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from mechtrace._export._inbox import HEADER, MAX_FRAME
+from mechtrace._interface import HEADER, MAX_FRAME
 
 
 def read_frames(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:

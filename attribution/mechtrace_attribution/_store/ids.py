@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mechtrace._export._modes import make_file, make_folder
+from mechtrace._interface import make_file, make_folder
 
 IDS = "ids"
 Hashes = NDArray[np.uint64]

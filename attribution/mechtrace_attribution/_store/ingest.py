@@ -16,8 +16,16 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace._export._inbox import FORMAT_FILE, INBOX, SUFFIX, check_format, create_store, writer_is_gone
-from mechtrace._export._modes import make_file, make_folder
+from mechtrace._interface import (
+    FORMAT_FILE,
+    INBOX,
+    SUFFIX,
+    check_format,
+    create_store,
+    make_file,
+    make_folder,
+    writer_is_gone,
+)
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import damage, forgotten, ids, shadow, unfinished
 from mechtrace_attribution._store.damage import SET_ASIDE

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from mechtrace._export._modes import file_mode, make_file
+from mechtrace._interface import file_mode, make_file
 
 
 def lock(store: Path, name: str = "lock") -> BaseFileLock:

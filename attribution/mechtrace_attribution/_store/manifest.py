@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace._export._modes import make_file
+from mechtrace._interface import make_file
 from mechtrace_attribution._errors import MechtraceError
 
 MANIFEST = "manifest.json"

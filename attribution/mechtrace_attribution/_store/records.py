@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mechtrace._capture._content import as_text, content_hash, count_words, well_formed
+from mechtrace._interface import as_text, content_hash, count_words, well_formed
 from mechtrace_attribution._store.attributes import to_json
 from mechtrace_attribution._store.columns import Mask, mask
 from mechtrace_attribution._store.schema import RECORD

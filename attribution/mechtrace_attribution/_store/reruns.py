@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._export._modes import make_file, make_folder
+from mechtrace._interface import make_file, make_folder
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import NotJson, loads
 from mechtrace_attribution._results import Experiment, Verdict

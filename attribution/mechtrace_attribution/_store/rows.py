@@ -12,9 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
-from mechtrace import _conventions as names
-from mechtrace._capture._content import as_text
-from mechtrace._export import _catalogues
+from mechtrace._interface import as_text, catalogues
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._store.attributes import Attributes, plain_attributes, to_json
 from mechtrace_attribution._store.columns import NO_TEXT, Indexes, each, mask
 from mechtrace_attribution._store.records import records_of
@@ -150,7 +149,7 @@ def _left_over(attributes: Attributes, store: Path | None) -> pa.Array:
         offers_tools[attributes.span[attributes.named(name)]] = True
 
     def lighter(text: str) -> str:
-        kept = _catalogues.set_aside(store, json.loads(text))
+        kept = catalogues.set_aside(store, json.loads(text))
         return text if kept is None else to_json(kept)
 
     return pc.replace_with_mask(left, offers_tools, each(left.filter(offers_tools), lighter, pa.string()))

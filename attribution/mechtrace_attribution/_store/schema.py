@@ -7,7 +7,7 @@ span, and `envelope` its resource and library, so nothing that came in is lost.
 
 import pyarrow as pa
 
-from mechtrace import _conventions as names
+from mechtrace._interface import conventions as names
 
 IDENTITY = ["trace_id", "span_id"]
 # A tombstone has this attribute, and a detail below any copy's, so that the original replaces it.

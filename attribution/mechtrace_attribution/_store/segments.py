@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace._export._modes import make_file, make_folder
+from mechtrace._interface import make_file, make_folder
 from mechtrace_attribution._store import damage, ids
 from mechtrace_attribution._store.manifest import SEGMENTS, Manifest, sync_folder
 from mechtrace_attribution._store.schema import IDENTITY, RECORD, SCHEMA

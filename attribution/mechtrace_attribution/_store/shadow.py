@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from mechtrace._export._catalogues import FOLDER as CATALOGUES
-from mechtrace._export._inbox import FORMAT_FILE, INBOX
+from mechtrace._interface import CATALOGUES_FOLDER as CATALOGUES
+from mechtrace._interface import FORMAT_FILE, INBOX
 from mechtrace_attribution._store.ids import IDS
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 

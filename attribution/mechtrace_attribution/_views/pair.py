@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from mechtrace._conventions import CATALOGUE, TOOL_DEFINITIONS
-from mechtrace._export import _catalogues
+from mechtrace._interface import CATALOGUE, TOOL_DEFINITIONS, catalogues
 from mechtrace_attribution._queries.tree import in_tree_order
 from mechtrace_attribution._views.snapshot import Snapshot
 
@@ -102,7 +101,7 @@ def _steps(store: Snapshot, run_id: str) -> tuple[dict[str, Any], list[PairedSpa
 
 def _kept_tools(store: Snapshot, digest: str) -> str:
     """Large definitions are kept in a file. A tool to a line, as those on a span are shown."""
-    kept = _catalogues.put_back(store.path, {CATALOGUE: digest})
+    kept = catalogues.put_back(store.path, {CATALOGUE: digest})
     try:
         lines = [
             json.dumps(tool, ensure_ascii=False, separators=(",", ":"))

@@ -48,7 +48,7 @@ def audit(
 ) -> None:
     """List what is wrong with the agent's memory and skills, worst first."""
     import mechtrace_attribution as ma
-    from mechtrace_attribution._spark.sources import is_url
+    from mechtrace_attribution._interface import is_url
     from mechtrace_cli._render.audit_view import print_audit
 
     remote = is_url(store or "")

@@ -39,7 +39,8 @@ def check(
 ) -> None:
     """Audit for CI: exit with 1 on an active finding, or on a score that is too low."""
     import mechtrace_attribution as ma
-    from mechtrace_attribution import _gate, _triage
+    from mechtrace_attribution._interface import gate as _gate
+    from mechtrace_attribution._interface import triage
     from mechtrace_cli._render import check_view
 
     kinds, minimums = _gate.chosen_kinds(fail_on or ()), _gate.checked_minimums(_minimums(minimum or []))
@@ -48,7 +49,7 @@ def check(
     has_baseline = baseline is not None and (baseline.exists() or not update_baseline)
     accepted = _gate.load_baseline(baseline) if baseline and has_baseline else []
     opened = ma.open(store, grace=grace, skew=skew, settle=settle)
-    audit = _triage.triaged(opened.audit(scope=scope, since=since), opened.path)
+    audit = triage.triaged(opened.audit(scope=scope, since=since), opened.path)
     gate = _gate.judge(audit, kinds, minimums, accepted, max_findings)
     if baseline and update_baseline:
         accepted = _gate.save_baseline(baseline, accepted, gate)

@@ -10,7 +10,7 @@ from mechtrace_cli._commands import options
 from mechtrace_cli._render.output import fail, plural, say
 
 if TYPE_CHECKING:
-    from mechtrace_attribution._compare.api import Comparison
+    from mechtrace_attribution import Comparison
 
 
 def _layout(help: str, metavar: str = "NAME") -> Any:
@@ -61,10 +61,10 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Compare arms task by task: what was gained, what regressed, and whether chance explains it."""
-    from mechtrace_attribution._compare import api
+    from mechtrace_attribution._interface import compare_api
     from mechtrace_cli._render.compare_view import print_comparison
 
-    result = api.compare(
+    result = compare_api.compare(
         files or None,
         baseline=baseline,
         pass_at=pass_at,

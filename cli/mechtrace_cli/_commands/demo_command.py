@@ -4,11 +4,11 @@ import dataclasses
 from pathlib import Path
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._frames import fields_of
+from mechtrace_attribution._interface import fields_of
 from mechtrace_cli._render import audit_view, drift_view, experiment_view
 from mechtrace_cli._render.blame_view import print_verdict
 from mechtrace_cli._render.output import fail, one_line, print_json, say
-from mechtrace_fixtures import _demo
+from mechtrace_fixtures._interface import demo as _demo
 
 
 def show_demo(store: Path | None, *, as_json: bool) -> None:

@@ -25,7 +25,7 @@ def drift(
     import polars as pl
 
     import mechtrace_attribution as ma
-    from mechtrace_attribution._frames import fields_of
+    from mechtrace_attribution._interface import fields_of
     from mechtrace_cli._render import drift_view
 
     if files and len(files) != 2:

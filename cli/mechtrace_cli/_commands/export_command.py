@@ -38,7 +38,7 @@ def export(
 ) -> None:
     """Send stored runs to an OTLP collector or a file, with findings attached."""
     import mechtrace_attribution as ma
-    from mechtrace_attribution._export.api import export as export_runs
+    from mechtrace_attribution import export as export_runs
 
     done = export_runs(
         file,

@@ -49,9 +49,8 @@ def _watch(
     paths: list[Path], store: Path | None, add: Callable[[list[Path]], "Imported"], *, as_json: bool
 ) -> "Imported":
     import mechtrace_attribution as ma
-    from mechtrace._export._inbox import store_path
-    from mechtrace_attribution._importers.follow import Follower
-    from mechtrace_attribution._store.ingest import ensure_store
+    from mechtrace._interface import store_path
+    from mechtrace_attribution._interface import Follower, ensure_store
     from mechtrace_cli._render.import_view import print_round, print_watching
 
     follower = Follower([p.expanduser() for p in paths], add)

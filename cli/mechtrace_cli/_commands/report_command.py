@@ -21,9 +21,8 @@ def report(
 ) -> None:
     """Write the audit, with its evidence, as one self-contained HTML file."""
     import mechtrace_attribution as ma
-    from mechtrace_attribution._views.findings import with_state
-    from mechtrace_attribution._views.snapshot import Snapshot
-    from mechtrace_dashboards._report import document
+    from mechtrace_attribution._interface import Snapshot, with_state
+    from mechtrace_dashboards._interface import document
 
     snapshot = Snapshot(ma.open(store, grace=grace, skew=skew, settle=settle))
     audit = with_state(snapshot.audit(scope=scope, since=since), snapshot)

@@ -51,7 +51,7 @@ def serve_store(
 ) -> None:
     import mechtrace_attribution as ma
     from mechtrace_attribution._receiver import server
-    from mechtrace_dashboards._app import create_app
+    from mechtrace_dashboards._interface import create_app
 
     host = host.strip().strip("[]").lower() or _LOOPBACK
     token = (token or os.environ.get("MECHTRACE_TOKEN", "")).strip() or None

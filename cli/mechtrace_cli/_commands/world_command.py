@@ -23,7 +23,7 @@ def tool_world(
     """Compare four ways to keep skills, in a simulated shop whose tools go through six versions."""
     import mechtrace_attribution as ma
     from mechtrace_cli._render.paths_view import print_paths
-    from mechtrace_fixtures._world import arms
+    from mechtrace_fixtures._interface import arms
 
     with tempfile.TemporaryDirectory() as folder:
         opened = ma.open(store or Path(folder), create=True)

@@ -7,10 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace._export._inbox import store_path
+from mechtrace._interface import store_path
 from mechtrace_attribution import Audit
-from mechtrace_attribution._queries import coverage
-from mechtrace_attribution._triage import SETTLED, triaged
+from mechtrace_attribution._interface import SETTLED, coverage, triaged
 from mechtrace_cli._render.output import SEVERITY_STYLES, command, plural, print_json, say, say_wrapped
 
 _SHOWN = 3

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from mechtrace_attribution import Audit
-from mechtrace_attribution._gate import Finding, Gate
+from mechtrace_attribution._interface import Finding, Gate
 from mechtrace_cli._render.audit_view import as_dict
 from mechtrace_cli._render.output import (
     SEVERITY_STYLES,

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace_attribution._compare.api import Comparison
-from mechtrace_attribution._compare.inference import ALPHA, POWER
+from mechtrace_attribution import Comparison
+from mechtrace_attribution._interface import ALPHA, POWER
 from mechtrace_cli._render.output import one_line, plural, print_json, say, say_wrapped
 
 Row = dict[str, Any]

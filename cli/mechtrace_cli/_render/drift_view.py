@@ -3,7 +3,7 @@
 import polars as pl
 
 from mechtrace_attribution import Drift
-from mechtrace_attribution._wording import some
+from mechtrace_attribution._interface import some
 from mechtrace_cli._render.output import figure, one_line, plural, print_columns, say, say_wrapped
 
 _SHOWN = 30

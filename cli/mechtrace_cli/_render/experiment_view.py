@@ -5,9 +5,7 @@ from collections import Counter
 from typing import Any
 
 from mechtrace_attribution import Experiment, compare
-from mechtrace_attribution._experiments.episodes import UNFINISHED
-from mechtrace_attribution._frames import fields_of
-from mechtrace_attribution._wording import some
+from mechtrace_attribution._interface import UNFINISHED, fields_of, some
 from mechtrace_cli._render import experiment_tools_view as tools_view
 from mechtrace_cli._render.compare_view import print_comparison
 from mechtrace_cli._render.output import (

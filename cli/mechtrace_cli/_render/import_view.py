@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from mechtrace_attribution import Imported
-from mechtrace_attribution._importers.follow import Round
+from mechtrace_attribution._interface import Round
 from mechtrace_cli._render.output import command, plural, print_json, say
 
 _SHOWN = 20

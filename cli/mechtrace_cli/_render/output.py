@@ -70,9 +70,9 @@ def print_json(value: dict[str, Any]) -> None:
 
 
 def plural(number: int, noun: str) -> str:
-    from mechtrace_attribution import _wording  # here, so that --help does not load the analyzer
+    from mechtrace_attribution._interface import wording
 
-    return _wording.plural(number, noun)
+    return wording.plural(number, noun)
 
 
 def figure(value: float | None, form: str = ".2f") -> str:

@@ -6,8 +6,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Pathway, Store
-from mechtrace_attribution._triage import marked
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Snapshot, marked
 from mechtrace_cli._render.output import (
     SEVERITY_STYLES,
     Piece,

@@ -6,11 +6,8 @@ from typing import Any
 import polars as pl
 from dash import html
 
-from mechtrace_attribution._views import artifact as view
-from mechtrace_attribution._views.artifact import LANES, Life, Name
-from mechtrace_attribution._views.findings import board
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import LANES, Life, Name, Snapshot, board, plural
+from mechtrace_attribution._interface import artifact as view
 from mechtrace_dashboards._pages import marking, time_line, word_diff
 from mechtrace_dashboards._pages.figures import (
     UNKNOWN,

@@ -4,10 +4,9 @@ from typing import Any
 
 from dash import html
 
-from mechtrace_attribution import Verdict
-from mechtrace_attribution._results import Culprit
-from mechtrace_attribution._views import experiments as view
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution import Culprit, Verdict
+from mechtrace_attribution._interface import Snapshot
+from mechtrace_attribution._interface import experiments as view
 from mechtrace_dashboards._pages.figures import (
     Paging,
     estimate,

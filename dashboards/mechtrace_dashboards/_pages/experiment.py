@@ -5,11 +5,8 @@ from typing import Any
 from dash import html
 
 from mechtrace_attribution import Experiment
-from mechtrace_attribution._experiments.episodes import UNFINISHED
-from mechtrace_attribution._views import experiments as view
-from mechtrace_attribution._views.contrast import NO_SWITCH, OUTCOMES, Contrast
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import NO_SWITCH, OUTCOMES, UNFINISHED, Contrast, Snapshot, plural
+from mechtrace_attribution._interface import experiments as view
 from mechtrace_dashboards._pages import families
 from mechtrace_dashboards._pages.figures import (
     Paging,

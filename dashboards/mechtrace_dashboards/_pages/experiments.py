@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dash import html
 
 from mechtrace_attribution import MechtraceError
-from mechtrace_attribution._views import experiments as view
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural, some
+from mechtrace_attribution._interface import Snapshot, plural, some
+from mechtrace_attribution._interface import experiments as view
 from mechtrace_dashboards._pages import blame, families
 from mechtrace_dashboards._pages.figures import Paging, figure, run_link, section, table
 from mechtrace_dashboards._parts import Query, View, badge, sentence, url, when

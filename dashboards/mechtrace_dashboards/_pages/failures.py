@@ -5,9 +5,8 @@ from typing import Any
 import polars as pl
 from dash import html
 
-from mechtrace_attribution._views import evidence, overview
-from mechtrace_attribution._views import findings as data
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Snapshot, evidence, overview
+from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._parts import (
     View,
     finding_url,

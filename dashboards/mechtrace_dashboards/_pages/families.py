@@ -6,7 +6,7 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Experiment
-from mechtrace_attribution._wording import some
+from mechtrace_attribution._interface import some
 from mechtrace_dashboards._pages.figures import (
     Paging,
     attributes,

@@ -4,10 +4,8 @@ from typing import Any
 
 from dash import html
 
-from mechtrace_attribution._views import evidence
-from mechtrace_attribution._views import findings as data
-from mechtrace_attribution._views.evidence import Evidence
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Evidence, Snapshot, evidence
+from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._pages import marking, triage
 from mechtrace_dashboards._parts import (
     Query,

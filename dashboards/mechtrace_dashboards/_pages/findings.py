@@ -5,9 +5,8 @@ from typing import Any
 
 from dash import Dash, dcc, html
 
-from mechtrace_attribution._views import findings as data
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import Snapshot, plural
+from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._pages import triage
 from mechtrace_dashboards._pages.routes import Current
 from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice, state_badge, state_name, url

@@ -5,9 +5,8 @@ from typing import Any
 import polars as pl
 from dash import html
 
-from mechtrace_attribution._views import artifact
-from mechtrace_attribution._views import memory as view
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Snapshot, artifact
+from mechtrace_attribution._interface import memory as view
 from mechtrace_dashboards._pages.figures import Paging, attributes, choices, run_link, section, table, when_ns
 from mechtrace_dashboards._parts import Query, View, badge, facts, notice, url
 

@@ -4,10 +4,8 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Audit
-from mechtrace_attribution._views import findings as data
-from mechtrace_attribution._views import overview
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import Snapshot, overview, plural
+from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._pages import failures, findings, summary
 from mechtrace_dashboards._parts import (
     Query,

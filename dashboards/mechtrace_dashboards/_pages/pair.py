@@ -6,10 +6,8 @@ from typing import Any
 
 from dash import html
 
-from mechtrace_attribution._views import pair as view
-from mechtrace_attribution._views.pair import Pair, PairedSpan, Row
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural, some
+from mechtrace_attribution._interface import Pair, PairedSpan, Row, Snapshot, plural, some
+from mechtrace_attribution._interface import pair as view
 from mechtrace_dashboards._pages import marking, word_diff
 from mechtrace_dashboards._pages.figures import Paging, attributes, figure, run_link
 from mechtrace_dashboards._parts import Query, View, badge, facts, notice, run_url, url

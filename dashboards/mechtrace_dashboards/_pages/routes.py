@@ -7,7 +7,7 @@ from dash import ClientsideFunction, Dash, Input, Output
 from flask import Response, jsonify, request
 
 from mechtrace_attribution import MechtraceError
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import Snapshot
 from mechtrace_dashboards._parts import sentence
 
 Current = Callable[[], Snapshot]

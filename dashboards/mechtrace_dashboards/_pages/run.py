@@ -8,9 +8,8 @@ from dash import Dash, Input, Output, dcc, html
 from flask import Response
 
 from mechtrace_attribution import MechtraceError, SpanDetail, Verdict
-from mechtrace_attribution._views import run as view
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import Snapshot, plural
+from mechtrace_attribution._interface import run as view
 from mechtrace_dashboards._pages import run_markdown, span_pane, span_payloads
 from mechtrace_dashboards._pages.figures import figure
 from mechtrace_dashboards._pages.routes import Current, add_route, hand_to_script, text

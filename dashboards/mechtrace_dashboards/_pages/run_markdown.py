@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Verdict
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import plural
 from mechtrace_dashboards._parts import duration, when
 
 _SPANS_LISTED = 300

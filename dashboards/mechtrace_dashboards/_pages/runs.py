@@ -7,8 +7,7 @@ from typing import Any
 from dash import Dash, dcc, html
 from flask import Response, jsonify
 
-from mechtrace_attribution._views.runs import LABEL, STATUSES, run_list
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._interface import LABEL, STATUSES, Snapshot, run_list
 from mechtrace_dashboards._pages.routes import Current, add_route, hand_to_script
 from mechtrace_dashboards._parts import Query, View, duration, run_url, when
 

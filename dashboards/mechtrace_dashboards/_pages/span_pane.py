@@ -8,10 +8,8 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import SpanDetail
-from mechtrace_attribution._views import run as view
-from mechtrace_attribution._views.findings import board
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import Snapshot, board, plural
+from mechtrace_attribution._interface import run as view
 from mechtrace_dashboards._pages import span_payloads
 from mechtrace_dashboards._parts import (
     View,

@@ -7,7 +7,7 @@ from typing import Any
 from dash import html
 
 from mechtrace_attribution import MechtraceError, SpanDetail
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._interface import plural
 from mechtrace_dashboards._parts import View, notice, payload, url
 
 _MESSAGES_SHOWN = 40

@@ -6,8 +6,7 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Audit
-from mechtrace_attribution._queries.coverage import by_step, freshness_caveat
-from mechtrace_attribution._views.overview import Trend
+from mechtrace_attribution._interface import Trend, by_step, freshness_caveat
 from mechtrace_dashboards._parts import View
 
 _SCORES = {

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 from dash import html
 
-from mechtrace_attribution._views.artifact import Life
+from mechtrace_attribution._interface import Life
 from mechtrace_dashboards._pages.figures import (
     attributes,
     section,

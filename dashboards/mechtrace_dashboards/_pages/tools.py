@@ -6,9 +6,8 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Drift
-from mechtrace_attribution._views import tools as view
-from mechtrace_attribution._views.snapshot import Snapshot
-from mechtrace_attribution._wording import plural, some
+from mechtrace_attribution._interface import Snapshot, plural, some
+from mechtrace_attribution._interface import tools as view
 from mechtrace_dashboards._pages.figures import Paging, choices, figure, remarks, run_link, section, table
 from mechtrace_dashboards._parts import Query, View, badge, facts, notice, sentence, url, when
 

@@ -7,8 +7,8 @@ import polars as pl
 from dash import Dash, html
 
 from mechtrace_attribution import MechtraceError
-from mechtrace_attribution._triage import MAX_NOTE
-from mechtrace_attribution._views import findings as data
+from mechtrace_attribution._interface import MAX_NOTE
+from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._pages.routes import Current
 from mechtrace_dashboards._parts import View, sentence
 

@@ -13,7 +13,7 @@ from mechtrace._conventions import HASH_PREFIX
 from mechtrace._warnings import warn_once
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf'"\w+":|([{_CJK}]{{1,2}}|[A-Z]\w*(?: [A-Z]\w*)+|\w[^\s"{_CJK}]*)')
+WORD = re.compile(rf'"\w+":|([{_CJK}]{{1,2}}|[A-Z]\w*(?: [A-Z]\w*)+|\w[^\s"{_CJK}]*)')
 _TEXTS = (str, bytes, bytearray)
 _WORDS_SAMPLE = 160
 _MARKS = bytes(byte for byte in range(128) if re.match(r"[^\w\s]", chr(byte)))
@@ -68,7 +68,7 @@ def count_words(text: str) -> int:
         plain = sample.encode()
         if plain.translate(_SHAPES, _LOWER).find(b"A A") < 0:  # no name: the pattern would count the same
             return len(plain.translate(_SHAPES, _MARKS).split())
-    words = _WORD.findall(sample)
+    words = WORD.findall(sample)
     return len(words) - words.count("")
 
 

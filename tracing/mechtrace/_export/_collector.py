@@ -40,13 +40,13 @@ class Collector:
     @staticmethod
     def configured(endpoint: str | None, protocol: str | None) -> "Collector | None":
         if endpoint is None and (
-            not _variable("ENDPOINT") or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
+            not otlp_variable("ENDPOINT") or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
         ):
             return None
         if protocol not in (None, "grpc", "http/protobuf"):
             raise ValueError(f"otlp_protocol must be 'grpc' or 'http/protobuf', not {protocol!r}")
-        protocol = protocol or _variable("PROTOCOL")
-        address = (endpoint or _variable("ENDPOINT")).rstrip("/")
+        protocol = protocol or otlp_variable("PROTOCOL")
+        address = (endpoint or otlp_variable("ENDPOINT")).rstrip("/")
         grpc = protocol == "grpc" or (not protocol and address.endswith(":4317"))
         if endpoint is not None:
             endpoint = with_scheme(endpoint, grpc)
@@ -58,7 +58,7 @@ class Collector:
         if self.grpc:
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 
-            address, insecure = self.endpoint or _variable("ENDPOINT"), _insecure()
+            address, insecure = self.endpoint or otlp_variable("ENDPOINT"), _insecure()
             scheme = urlsplit(address).scheme
             if plaintext := scheme != "https" and (scheme == "http" if insecure is None else insecure):
                 warn_of_plaintext(address)
@@ -94,10 +94,10 @@ def _is_loopback(host: str) -> bool:
 
 def _insecure() -> bool | None:
     """None if it is unset. As OpenTelemetry specifies, any word but "true" is false."""
-    return word.lower() == "true" if (word := _variable("INSECURE")) else None
+    return word.lower() == "true" if (word := otlp_variable("INSECURE")) else None
 
 
-def _variable(name: str) -> str:
+def otlp_variable(name: str) -> str:
     specific, general = f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}"
     return (os.environ.get(specific) or os.environ.get(general) or "").strip()
 

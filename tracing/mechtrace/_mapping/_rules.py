@@ -38,7 +38,7 @@ class Place(NamedTuple):
     steps: Steps = ()
 
 
-class Item(NamedTuple):
+class MappedItem(NamedTuple):
     key: str | None
     content: Any  # None if it is not known
     scope: str | None = None
@@ -63,7 +63,7 @@ class Operation:
     query: str | None
     scope: str | None
     source: str | None
-    items: list[Item] | None
+    items: list[MappedItem] | None
     error: str | None  # why it failed, if its result says that it did
     complete: bool
     clear: bool
@@ -80,7 +80,7 @@ class Operation:
         """Where a read's hits are in its result; None for a read by key, whose result is the hit."""
         return self._rule.places["items"].steps if "items" in self._rule.places else None
 
-    def result_with(self, kept: Iterable[Item]) -> Any:
+    def result_with(self, kept: Iterable[MappedItem]) -> Any:
         """A copy of a read's result with only these of its items. JSON text stays text."""
         kept, found = list(kept), self.items or []
         if kept == found or not found:
@@ -95,7 +95,7 @@ class Operation:
             return _put(self._result, steps, self._hit_with(held, kept[0]))
         return self._rule.empty or _put(self._result, steps, "" if isinstance(held, str) else None)
 
-    def _hit_with(self, hit: Any, item: Item) -> Any:
+    def _hit_with(self, hit: Any, item: MappedItem) -> Any:
         if self.items and item == self.items[item.position]:
             return hit
         if place := self._rule.places.get("content"):
@@ -146,14 +146,14 @@ def _operation(rule: ToolRule, call: dict[str, Any]) -> Operation:
     )
 
 
-def _written(rule: ToolRule, call: dict[str, Any]) -> list[Item] | None:
+def _written(rule: ToolRule, call: dict[str, Any]) -> list[MappedItem] | None:
     given = parsed(_find(rule.places["items"], call)) if "items" in rule.places else [UNSET]
     if rule.clear or not isinstance(given, list | tuple):
         return None
     return [_item(rule, call | {"item": one}, position) for position, one in enumerate(given)]
 
 
-def _returned(rule: ToolRule, call: dict[str, Any], key: str | None) -> list[Item] | None:
+def _returned(rule: ToolRule, call: dict[str, Any], key: str | None) -> list[MappedItem] | None:
     result = call["result"]
     if rule.empty and isinstance(result, str) and result.strip().startswith(rule.empty):
         return []
@@ -162,7 +162,7 @@ def _returned(rule: ToolRule, call: dict[str, Any], key: str | None) -> list[Ite
         if result is None or content is None or content == "":
             return []
         scope = _item(rule, call | {"item": result}, 0).scope
-        return None if content is UNSET else [Item(key, content, scope)]
+        return None if content is UNSET else [MappedItem(key, content, scope)]
     held = _find(rule.places["items"], call)
     if held == "":
         return []
@@ -177,14 +177,14 @@ def _returned(rule: ToolRule, call: dict[str, Any], key: str | None) -> list[Ite
     return None if unfound else items
 
 
-def _item(rule: ToolRule, call: dict[str, Any], position: int) -> Item:
+def _item(rule: ToolRule, call: dict[str, Any], position: int) -> MappedItem:
     one, places = call["item"], rule.places
     found = {name: _find(places[name], call) for name in ("key", "content", "scope") if name in places}
     if not any(places[name].root == "item" for name in ("key", "content") if name in places):
         found = _usual_fields(one, rule.kind) | found
     of_item = "scope" in places and places["scope"].root == "item"
     scope = _name(found["scope"]) if of_item else None
-    return Item(_name(found.get("key")), _known(found.get("content")), scope, position)
+    return MappedItem(_name(found.get("key")), _known(found.get("content")), scope, position)
 
 
 def _usual_fields(one: Any, kind: str) -> dict[str, Any]:

@@ -13,8 +13,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from mechtrace._export._modes import follow, make_folder
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import ToolMap, follow, make_folder
 from mechtrace_attribution._audit.database import FAILURES, Database, Rules, StepError
 from mechtrace_attribution._audit.groups import dealing, gather, job
 from mechtrace_attribution._audit.groups.changes import Changes

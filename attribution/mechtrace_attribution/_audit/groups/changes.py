@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit.database import Database, literal
 from mechtrace_attribution._audit.groups import gather, job
 from mechtrace_attribution._audit.groups.dealing import Dealer

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mechtrace._mapping._rules import ToolMap
+from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.groups import job
 from mechtrace_attribution._audit.groups.job import Extent

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from mechtrace._capture._content import as_text
-from mechtrace._capture._values import mapping, mappings
+from mechtrace._interface import as_text, mapping, mappings
 from mechtrace_attribution._audit.libraries.span import UNREADABLE, Meaning, Span, lines, loaded, shown
 
 MARK = r'"gcp\.vertex\.agent\.'

@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from mechtrace._capture._content import well_formed
+from mechtrace._interface import well_formed
 from mechtrace_attribution._audit.libraries import adk, openllmetry, strands
 from mechtrace_attribution._audit.libraries.span import Span
 

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
-from mechtrace._capture._content import as_text
+from mechtrace._interface import as_text
 
 _HIDDEN = ("[REDACTED]", "__REDACTED__")
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from mechtrace._capture._content import as_text
-from mechtrace._capture._values import mappings
+from mechtrace._interface import as_text, mappings
 from mechtrace_attribution._audit.libraries.span import Meaning, Span, lines, loaded, shown
 
 MARK = r'"gen_ai\.(system|provider\.name)":"strands-agents"'

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mechtrace import _conventions as names
-from mechtrace._integrations.hermes import effects, prompt
+from mechtrace._interface import conventions as names
+from mechtrace._interface import effects, prompt
 from mechtrace_attribution._importers import codex, openclaw
 from mechtrace_attribution._importers.claude_code.state import State
 from mechtrace_attribution._importers.harness import Harness, Outcome, Place

@@ -11,7 +11,7 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace import _conventions as names
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.atif.agents import AGENTS
 from mechtrace_attribution._importers.dialogue import (
     Clock,

@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import Capture, Item
-from mechtrace._capture._content import content_hash
+from mechtrace._interface import Capture, Item, content_hash
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.claude_code import files
 from mechtrace_attribution._importers.json_files import beside_log
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder

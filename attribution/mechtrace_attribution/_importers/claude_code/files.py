@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from mechtrace._integrations import _front_matter
+from mechtrace._interface import front_matter
 from mechtrace_attribution._importers.values import count, mapping, mappings, string
 
 INDEX = "MEMORY.md"
@@ -61,7 +61,7 @@ def compared(key: str, content: str) -> str:
     Claude Code rewrites the front matter at each save, and logs the result only for the main agent's
     `Write`. It loads the index without its front matter and its comments.
     """
-    body = _front_matter.split(content.removeprefix("\ufeff").replace("\r\n", "\n"))[1]
+    body = front_matter.split(content.removeprefix("\ufeff").replace("\r\n", "\n"))[1]
     return (_COMMENT.sub("", body) if key == INDEX else body).strip()
 
 

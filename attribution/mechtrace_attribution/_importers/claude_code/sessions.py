@@ -10,8 +10,8 @@ from pathlib import Path
 import polars as pl
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace import _conventions as names
-from mechtrace._capture._content import content_hash
+from mechtrace._interface import content_hash
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.claude_code import disk
 from mechtrace_attribution._importers.claude_code.copies import AGENT, CONVERSATION, Owners, precedence
 from mechtrace_attribution._importers.claude_code.folders import Folders, indexes_in, slug

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import UNSET, Item
+from mechtrace._interface import UNSET, Item
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.claude_code import files, prompts
 from mechtrace_attribution._importers.claude_code.folders import Folders, indexes_in, is_of_agent
 from mechtrace_attribution._importers.file_changes import Touch

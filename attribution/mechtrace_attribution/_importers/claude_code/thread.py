@@ -3,7 +3,7 @@
 import itertools
 from typing import Any, NamedTuple
 
-from mechtrace import _conventions as names
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.claude_code import prompts
 from mechtrace_attribution._importers.claude_code.state import State
 from mechtrace_attribution._importers.harness import Outcome, Place

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from mechtrace._integrations.hermes.home import DATABASE
+from mechtrace._interface import DATABASE
 from mechtrace_attribution._importers.hermes.conversation import Conversation
 from mechtrace_attribution._importers.hermes.copies import merged
 from mechtrace_attribution._importers.hermes.overlap import set_aside_unordered

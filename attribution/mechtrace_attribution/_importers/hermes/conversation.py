@@ -4,11 +4,8 @@ import json
 from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import Item
-from mechtrace._integrations.hermes import prompt
-from mechtrace._integrations.hermes.effects import HermesCall
-from mechtrace._integrations.hermes.home import AGENT
+from mechtrace._interface import AGENT, HermesCall, Item, prompt
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.hermes.copies import is_random
 from mechtrace_attribution._importers.hermes.session import Message, Session, Window, function_of
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder

@@ -3,11 +3,8 @@
 import io
 from pathlib import Path
 
-from mechtrace import _conventions as names
-from mechtrace._capture._content import hash_key
-from mechtrace._integrations.hermes import effects, prompt
-from mechtrace._integrations.hermes.effects import HermesCall
-from mechtrace._integrations.hermes.home import memory_path
+from mechtrace._interface import HermesCall, effects, hash_key, memory_path, prompt
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.hermes.conversation import Conversation
 from mechtrace_attribution._importers.json_files import beside_log
 from mechtrace_attribution._importers.run_builder import RunBuilder

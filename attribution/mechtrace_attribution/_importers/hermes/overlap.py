@@ -3,7 +3,7 @@
 import bisect
 from collections import defaultdict
 
-from mechtrace import _conventions as names
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.hermes.conversation import Conversation
 from mechtrace_attribution._importers.hermes.session import Window
 from mechtrace_attribution._importers.run_builder import Draft

@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from mechtrace._integrations.hermes import effects, prompt
-from mechtrace._integrations.hermes.home import AGENT
+from mechtrace._interface import AGENT, effects, prompt
 from mechtrace_attribution._importers.hermes.conversation import EXACT, Conversation
 from mechtrace_attribution._importers.hermes.memory import MemoryFile
 from mechtrace_attribution._importers.hermes.skills import Skills

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mechtrace._capture._content import content_hash
-from mechtrace._integrations.hermes.home import stored_text
+from mechtrace._interface import content_hash, stored_text
 from mechtrace_attribution._importers.hermes.times import TICK, Zone
 from mechtrace_attribution._importers.values import decoded, keyword, mapping, mappings, nanoseconds, string
 

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from mechtrace import _conventions as names
-from mechtrace._integrations.hermes import effects, prompt
-from mechtrace._integrations.hermes.effects import HermesCall
+from mechtrace._interface import HermesCall, effects, prompt
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.hermes.conversation import Conversation
 from mechtrace_attribution._importers.json_files import object_beside_log
 from mechtrace_attribution._importers.run_builder import RunBuilder

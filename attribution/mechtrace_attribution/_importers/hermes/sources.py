@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace._capture._content import content_hash
-from mechtrace._integrations.hermes.home import DATABASE, scope_of
+from mechtrace._interface import DATABASE, content_hash, scope_of
 from mechtrace_attribution._importers import sqlite
 from mechtrace_attribution._importers.hermes.database import read_sessions
 from mechtrace_attribution._importers.hermes.session import Session, messages_of

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from mechtrace import _conventions as names
-from mechtrace._integrations.hermes.home import AGENT
+from mechtrace._interface import AGENT
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.hermes.conversation import EXACT, INEXACT, Conversation, added_anchor
 from mechtrace_attribution._importers.hermes.copies import is_random
 from mechtrace_attribution._importers.hermes.times import TICK

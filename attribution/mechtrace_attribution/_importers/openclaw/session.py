@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Any
 
-from mechtrace import _conventions as names
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.dialogue import Clock, Dialogue, fingerprint, new_run, tokens
 from mechtrace_attribution._importers.job import Job
 from mechtrace_attribution._importers.openclaw.sources import Transcript

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from mechtrace import _conventions as names
-from mechtrace._capture._capture import Item
+from mechtrace._interface import Item
+from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.file_changes import Touch
 from mechtrace_attribution._importers.file_harness import FileHarness, skill_at
 from mechtrace_attribution._importers.harness import Outcome, Place

@@ -1,0 +1,92 @@
+"""All that the packages above may import from this one, besides its public names. It is not for users."""
+
+from mechtrace_attribution import _gate as gate
+from mechtrace_attribution import _triage as triage
+from mechtrace_attribution import _wording as wording
+from mechtrace_attribution._compare import api as compare_api
+from mechtrace_attribution._compare.inference import ALPHA, POWER
+from mechtrace_attribution._experiments.episodes import UNFINISHED
+from mechtrace_attribution._frames import fields_of
+from mechtrace_attribution._gate import Finding, Gate, judge
+from mechtrace_attribution._importers.follow import Follower, Round
+from mechtrace_attribution._queries import coverage
+from mechtrace_attribution._queries.coverage import by_step, freshness_caveat
+from mechtrace_attribution._spark.sources import is_url
+from mechtrace_attribution._store.ingest import ensure_store
+from mechtrace_attribution._triage import MAX_NOTE, SETTLED, marked, triaged
+from mechtrace_attribution._views import (
+    artifact,
+    evidence,
+    experiments,
+    findings,
+    memory,
+    overview,
+    pair,
+    run,
+    tools,
+)
+from mechtrace_attribution._views.artifact import LANES, Life, Name
+from mechtrace_attribution._views.contrast import NO_SWITCH, OUTCOMES, Contrast
+from mechtrace_attribution._views.evidence import Evidence
+from mechtrace_attribution._views.findings import FIXED, UNRESOLVED, board, with_state
+from mechtrace_attribution._views.overview import Trend
+from mechtrace_attribution._views.pair import Pair, PairedSpan, Row
+from mechtrace_attribution._views.runs import LABEL, STATUSES, run_list, without_settled
+from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._wording import plural, some
+
+__all__ = [
+    "ALPHA",
+    "FIXED",
+    "LABEL",
+    "LANES",
+    "MAX_NOTE",
+    "NO_SWITCH",
+    "OUTCOMES",
+    "POWER",
+    "SETTLED",
+    "STATUSES",
+    "UNFINISHED",
+    "UNRESOLVED",
+    "Contrast",
+    "Evidence",
+    "Finding",
+    "Follower",
+    "Gate",
+    "Life",
+    "Name",
+    "Pair",
+    "PairedSpan",
+    "Round",
+    "Row",
+    "Snapshot",
+    "Trend",
+    "artifact",
+    "board",
+    "by_step",
+    "compare_api",
+    "coverage",
+    "ensure_store",
+    "evidence",
+    "experiments",
+    "fields_of",
+    "findings",
+    "freshness_caveat",
+    "gate",
+    "is_url",
+    "judge",
+    "marked",
+    "memory",
+    "overview",
+    "pair",
+    "plural",
+    "run",
+    "run_list",
+    "some",
+    "tools",
+    "triage",
+    "triaged",
+    "with_state",
+    "without_settled",
+    "wording",
+]
