@@ -56,7 +56,7 @@ class Victim:
 
     def receiving(self):
         Receiver.accept = self._watched(Receiver.accept)
-        serve(ma.open(self.store), "127.0.0.1", 0, 0, None, lambda port, _: self.pipe.send(port))
+        serve(ma.open(self.store), "127.0.0.1", 0, 0, None, lambda port, _: self.pipe.send(port), True)
 
     def folding(self):
         fold._BATCH_BYTES, fold._SEGMENT_SPANS = 2**14, 50

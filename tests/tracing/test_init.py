@@ -57,11 +57,15 @@ def test_a_bare_call_looks_up_a_default_store_again(monkeypatch):
     ("private", "clear"),
     [({"capture": "hash"}, {"capture": "full"}), ({"redact": lambda text: text[:3]}, {"redact": str})],
 )
-def test_privacy_lasts_until_a_call_gives_another_value(private, clear):
+def test_privacy_lasts_until_a_call_gives_another_value_or_store(private, clear):
     mt.init("first", sample=0, **private)
+    mt.init("first")
+    write()
+    assert is_private("first")
     mt.init("second")
     write()
-    assert is_private("second")
+    assert not is_private("second")
+    mt.init("third", **private)
     mt.init("third", **clear)
     write()
     assert not is_private("third")

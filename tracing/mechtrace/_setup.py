@@ -40,7 +40,7 @@ def init(
     """Starts recording.
 
     A later call changes only the settings that it gives. One that gives `store` starts from the defaults
-    again, except for `capture`, `redact` and `propagate`.
+    again, but keeps `propagate`, and also `capture` and `redact` if that store is the one in use.
 
     Args:
         store: The store's folder; by default $MECHTRACE_STORE, else ./.mechtrace. False only exports.
@@ -60,8 +60,9 @@ def init(
     kept = _recorder.settings()
     if store is not None:
         folder = None if store is False else store_path(store)
+        privacy = kept if folder == kept.store else Settings()
         kept = Settings(
-            folder, None, kept.capture, kept.redact, propagate=kept.propagate, store_is_named=True
+            folder, None, privacy.capture, privacy.redact, propagate=kept.propagate, store_is_named=True
         )
     if otlp_endpoint is None and kept.collector is not None:
         otlp_endpoint = kept.collector.endpoint
