@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from mechtrace._interface import ToolMap, store_path
-from mechtrace_attribution._audit.analysis import Analysis, Rules
-from mechtrace_attribution._audit.database import FAILURES, Database
-from mechtrace_attribution._audit.groups import cache
-from mechtrace_attribution._audit.mapped import mapping_of
+from mechtrace._interface import store_path
+from mechtrace_attribution._audit.database import FAILURES
+from mechtrace_attribution._audit.derived import Outdated
+from mechtrace_attribution._audit.inputs import Inputs, Rules
+from mechtrace_attribution._audit.results import Results, unmapped
 from mechtrace_attribution._importers.importer import import_paths
 from mechtrace_attribution._importers.job import Problem
 from mechtrace_attribution._queries import drift_report, lineage, report, run_detail, scores
@@ -27,6 +27,8 @@ from mechtrace_attribution._store.ingest import ensure_store, up_to_date, verifi
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
+
+_RETRIES = 3
 
 
 def open(
@@ -77,7 +79,7 @@ def import_logs(
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     folder = store_path(store)
     sent = import_paths([Path(path).expanduser() for path in given], folder, scope, mask)
-    counts = report.count_new(Analysis(up_to_date(folder).paths(folder), Rules()), sent.new_spans)
+    counts = report.count_new(unmapped(folder), sent.new_spans)
     return Imported(**counts, files=sent.files, skipped=sent.skipped, problems=sent.problems)
 
 
@@ -88,26 +90,24 @@ class Store:
         self.path = path
         self._rules = rules
         self._lock = threading.Lock()
-        self._inputs: tuple[list[Path], list[Path], ToolMap] | None = None
-        self._analysis: Analysis
-        self._segments: list[Path] = []
+        self._results: Results | None = None
         up_to_date(path)
         for result in reruns.results(path, reruns.BLAME):
             reruns.load_result(result)  # so that one which cannot be read is refused now
 
     def sql(self, query: str) -> pl.DataFrame:
         """Runs a DuckDB query over the views in docs/sql.md: spans, runs, reads, findings and more."""
-        return self._ask(Analysis.user_query, query)
+        return self._ask(Results.user_query, query)
 
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
-        return self._summarise(lambda tables: report.audit(tables, scope, since, mapping_of(self.path)))
+        return self._ask(report.audit, scope, since)
 
     def scores(
         self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None
     ) -> pl.DataFrame:
         """Each score with its count and 95% interval, by "scope", "channel", "week" or "label:NAME"."""
-        return self._summarise(lambda tables: scores.table(tables, by, scope, since))
+        return self._ask(scores.table, by, scope, since)
 
     def pathway(self, run_id: str) -> Pathway:
         """A run's pathway score, and the chain behind it: written there, read here, used in this call."""
@@ -160,33 +160,24 @@ class Store:
         """One span's payload, with the write behind each item it read and the reads of each it wrote."""
         return self._ask(run_detail.span, trace_id, span_id)
 
-    def _current(self) -> Analysis:
-        segments = up_to_date(self.path, quiet=True).paths(self.path)
-        inputs = segments, reruns.results(self.path, reruns.BLAME), mapping_of(self.path)
-        if inputs != self._inputs:
-            self._inputs, self._analysis = inputs, Analysis(inputs[0], self._rules, *inputs[1:])
-            self._segments = segments
-        return self._analysis
+    def _current(self) -> Results:
+        inputs = Inputs.of(self.path, up_to_date(self.path, quiet=True), self._rules)
+        if self._results is None or self._results.inputs != inputs or self._results.has_lost_files():
+            self._results = Results(inputs)
+        return self._results
 
     def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
-        return self._past_damage(lambda: question(self._current(), *arguments))
-
-    def _summarise(self, question: Callable[[Database], T]) -> T:
-        """For a question about findings and scores alone, which a large store answers by groups of scopes."""
-
-        def attempt() -> T:
-            if cache.is_large(manifest := up_to_date(self.path, quiet=True)):
-                return cache.answer(self.path, manifest, self._rules, question)
-            return question(self._current())
-
-        return self._past_damage(attempt)
-
-    def _past_damage(self, attempt: Callable[[], T]) -> T:
-        """A large store's segments are trusted until a query fails on one."""
+        """Files are trusted until a query fails. It is then asked again if any was damaged or replaced."""
         with self._lock:
-            try:
-                return attempt()
-            except FAILURES:
-                if up_to_date(self.path, quiet=True).lost == verified(self.path).lost:
-                    raise
-                return attempt()
+            for _ in range(_RETRIES):
+                results = self._current()
+                try:
+                    return question(results, *arguments)
+                except Outdated:
+                    pass
+                except FAILURES:
+                    lost = up_to_date(self.path, quiet=True).lost
+                    if lost == verified(self.path).lost and not results.is_damaged():
+                        raise
+                    self._results = None
+            return question(self._current(), *arguments)

@@ -119,7 +119,7 @@ class Live:
     def _prepare(self, snapshot: Snapshot) -> None:
         failure = None
         try:
-            snapshot.query("SELECT 1")
+            snapshot.analyse()
         except Exception as error:
             failure = str(error)
         for prepare in () if failure else self._preparations:

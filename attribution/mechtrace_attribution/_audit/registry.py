@@ -407,7 +407,7 @@ STEPS = {
 STEPS |= {"all_results": STEPS["results"], "read_text": STEPS["text"], "schemas": STEPS["offers"]}
 
 _READS = ("reads", "results", "placed")
-# In the order in which to take their steps. coverage.py and sql/17_recorded.sql say which runs have each.
+# In the order in which to take their steps. sql/scopes/15_recorded.sql says which runs have each.
 NEEDS = {
     "stale_read": ("writes", *_READS),
     "scope_leak": (*_READS, "scopes"),
@@ -429,7 +429,7 @@ NEEDS = {
 }
 
 KINDS = tuple(dict.fromkeys(cause.kind for cause in CAUSES))
-# The kinds that are about no version, and are found in sql/across/1_tools.sql.
+# The kinds that are about no version, and are found in sql/views/.
 TOOL_KINDS = ("invalid_call", "tool_neighbour")
 # The kinds that cannot be judged without text.
 TEXT_KINDS = tuple(kind for kind, needs in NEEDS.items() if {"text", "read_text"} & {*needs})

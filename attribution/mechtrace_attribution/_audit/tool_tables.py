@@ -1,4 +1,4 @@
-"""The audit's step that follows catalogues. Python sees each distinct offer, call and skill once."""
+"""Follows the catalogues of tools, for the totals. Python sees each distinct offer, call and skill once."""
 
 import bisect
 import functools
@@ -42,6 +42,7 @@ _TABLES: dict[str, dict[str, Any]] = {
     "_call_answers": {"question": pl.UInt64, "cause": _TEXT, "detail": _TEXT, "neighbours": _WHOLE},
     "_neighbour_groups": {"tool": _TEXT, "others": _TEXT, "run_id": _TEXT, "fixed": _FLAG},
 }
+NAMES = tuple(_TABLES)
 _DEFINITIONS = (
     "SELECT DISTINCT ON (offer) offer, definitions FROM _definitions SEMI JOIN _offers USING (offer)"
 )
@@ -58,7 +59,7 @@ _SKILLS = "SELECT version_id, text, declared FROM _skill_texts WHERE EXISTS (FRO
 _NAMED = 5
 
 
-def tables(query: Query, store: Path | None) -> dict[str, pl.DataFrame]:
+def tables(query: Query, store: Path) -> dict[str, pl.DataFrame]:
     rows = _Rows(query, store).rows
     return {name: pl.DataFrame(rows[name], schema, orient="row") for name, schema in _TABLES.items()}
 
@@ -72,7 +73,7 @@ class _Run(NamedTuple):
 
 
 class _Rows:
-    def __init__(self, query: Query, store: Path | None) -> None:
+    def __init__(self, query: Query, store: Path) -> None:
         self.rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self._offers = {offer: _catalogue(text, store) for offer, text in query(_DEFINITIONS).iter_rows()}
         self._neighbours = neighbours.Neighbours(
@@ -155,11 +156,9 @@ class _Rows:
         ]
 
 
-def _catalogue(definitions: str, store: Path | None) -> dict[str, Tool] | None:
+def _catalogue(definitions: str, store: Path) -> dict[str, Tool] | None:
     """None if it cannot be read: it is hashed, cut short, or its file is gone."""
-    kept = (
-        catalogues.put_back(store, {names.CATALOGUE: definitions}) if store and len(definitions) == 32 else {}
-    )
+    kept = catalogues.put_back(store, {names.CATALOGUE: definitions}) if len(definitions) == 32 else {}
     try:
         flattened = [json.loads(value) for name, value in kept.items() if name.endswith(".json_schema")]
         given = flattened or kept.get(names.TOOL_DEFINITIONS, definitions)

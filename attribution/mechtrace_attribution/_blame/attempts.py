@@ -7,12 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from mechtrace._interface import Intervention, Outcome, ReadRule, Rerun, callables, propagation, recorder
-from mechtrace_attribution._audit.analysis import Analysis, Rules
 from mechtrace_attribution._blame.inquiry import Inquiry, Question
 from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Verdict
-from mechtrace_attribution._store.ingest import up_to_date
 
 _log = logging.getLogger("mechtrace")
 _BLOCK_WRITE = (
@@ -62,7 +60,6 @@ def _ask(question: Question, attempt: Callable[[], Any], budget: int | None, pas
         budget,
         pass_at,
         store,
-        None if store is None else lambda: Analysis(up_to_date(store).paths(store), Rules()),
         Reach(store),
         on_block_write=functools.cache(lambda: _log.warning(_BLOCK_WRITE)),
     )

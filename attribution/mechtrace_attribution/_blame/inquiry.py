@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 
 from mechtrace._interface import Outcome, ReadRule, Rerun
 from mechtrace._interface import journal as _journal
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.inputs import Inputs
+from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._blame.prober import BudgetSpent, Items, Prober
 from mechtrace_attribution._blame.proof import Proof
 from mechtrace_attribution._blame.reach import Reach
@@ -19,6 +20,7 @@ from mechtrace_attribution._blame.search import Search
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Culprit, Verdict
 from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store.ingest import up_to_date
 
 Question = Literal["blame", "credit"]
 Play = Callable[[tuple[ReadRule, ...], Rerun, int], Outcome]  # the last is the rerun's number
@@ -54,7 +56,6 @@ class Inquiry:
     budget: int | None
     pass_at: float
     store: Path | None
-    analysis: Callable[[], Analysis] | None  # of that store, for its findings
     reach: Reach
     run_id: str | None = None
     scope: str | None = None
@@ -166,11 +167,12 @@ class Inquiry:
 
     def _line_up(self) -> int:
         """Numbers the items, with those that a finding objects to first."""
-        if self.question == "blame" and self.analysis is not None and self._seen:
+        if self.question == "blame" and self.store is not None and self._seen:
             named = defaultdict(list)
             for item, line in self._seen.items():
                 named[item.channel, line["shown"][0], line["shown"][2]].append(item)
-            suspects = self.analysis().query(_SUSPECTS, {"run": self.run_id, "scope": self.scope})
+            results = Results(Inputs.of(self.store, up_to_date(self.store, quiet=True)))
+            suspects = results.query(_SUSPECTS, {"run": self.run_id, "scope": self.scope})
             for finding, channel, source, key, content_hash in suspects.iter_rows():
                 for item in named[channel, source, key]:
                     if content_hash is None or content_hash in self._seen[item]["hashes"]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mechtrace._interface import READ_KINDS, WRITE_KINDS
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.results import Results
 
 _SPANS = """
 SELECT
@@ -38,8 +38,8 @@ class Recording:
         return frozenset(read["request"][0].partition("_")[0] for read in reads)
 
 
-def of_run(analysis: Analysis, run_id: str) -> Recording:
-    spans = analysis.query(_SPANS, {"run": run_id}, audit=False).to_dicts()
+def of_run(analysis: Results, run_id: str) -> Recording:
+    spans = analysis.query(_SPANS, {"run": run_id}).to_dicts()
     reads = [span for span in spans if span["kind"] in READ_KINDS]
     # A tool that wraps a read must run, or nothing could be withheld from it.
     wrappers = _ancestors(reads, spans)

@@ -19,7 +19,7 @@ from mechtrace._interface import (
     store_path,
     tool_gate,
 )
-from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.results import unmapped
 from mechtrace_attribution._blame import recording, tools
 from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
 from mechtrace_attribution._blame.reach import Reach
@@ -29,7 +29,6 @@ from mechtrace_attribution._experiments.workers import Command, UserFunction, Wo
 from mechtrace_attribution._queries import run_detail
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._wording import plural
 
 _CANNOT_SKIP = (
@@ -77,7 +76,7 @@ def blame_run(
     workers.check_timeout(timeout)
     spec, state = workers.spec_of(agent, command, grader), folders.checked_folder(state_dir)
     home = reruns.holding(store_path(store), run_id) or store_path(store)
-    analysis = Analysis(up_to_date(home).paths(home), Rules())
+    analysis = unmapped(home)
     run = run_detail.run(analysis, run_id)
     recorded = recording.of_run(analysis, run["run_id"])
     if recorded.block_writes and state is None and not allow_writes:
@@ -110,7 +109,6 @@ def blame_run(
             budget,
             pass_at,
             home,
-            lambda: analysis,
             Reach(
                 store_path(store),
                 run["scope"],

@@ -17,7 +17,7 @@ _SPANS = """
         if(s.output IS NULL, NULL, hash(s.output)) AS result,
         (s.attributes -> '$."mechtrace.intervention"') IS NOT NULL AS intervened,
         list_transform(h.records, lambda hit: [coalesce(hit.id, s.key, 'a skill'), hit.hash]) AS hits
-    FROM spans s JOIN _known h USING (trace_id, span_id)
+    FROM spans s JOIN _spans h USING (trace_id, span_id)
     WHERE s.kind IN ('tool', 'step', 'skill_list', 'skill_read')
 """
 _WITH_SKILLS = "SELECT DISTINCT run_id FROM spans WHERE kind IN ('skill_list', 'skill_read')"
@@ -76,7 +76,7 @@ def conduct_of(store: Store, rows: pl.DataFrame) -> dict[str, Conduct]:
     columns = rows.select("run_id", "trial", "passed", "error", "incomplete")
     runs = {row[0]: Conduct(*row) for row in columns.iter_rows()}
     with store._lock:  # the public view of hits, `reads`, would run the whole audit first
-        spans = store._current().query(_SPANS, audit=False)
+        spans = store._current().query(_SPANS)
     spans = spans.join(rows.select("run_id", "scope"), on="run_id")
     for span in spans.sort("start_ns", "span_id").iter_rows(named=True):
         note = _note_skill if span["kind"].startswith("skill") else _note_call

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.results import unmapped
 from mechtrace_attribution._experiments import strays
 from mechtrace_attribution._experiments.ledger import Ledger
 from mechtrace_attribution._experiments.strays import Arrival
-from mechtrace_attribution._store.ingest import up_to_date
 
 _CHANNELS = """
 SELECT DISTINCT split_part(kind, '_', 1) FROM _spans JOIN _runs r USING (run_id)
@@ -64,8 +63,8 @@ class Reach:
         if not any(stray.channels for stray in own + others):
             return
         folder = self._ledger.folder
-        analysis = Analysis(up_to_date(folder).paths(folder), Rules())
-        reached = set(analysis.query(_CHANNELS, audit=False).to_series())
+        analysis = unmapped(folder)
+        reached = set(analysis.query(_CHANNELS).to_series())
         # A user may ask what the suite does, so a prompt alone counts only if the episodes traced nothing.
         read = {channel for stray in (own if reached else own + others) for channel in stray.channels}
         if missing := sorted(read - reached):

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from mechtrace._interface import WRITE_KINDS, hash_key
-from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.results import unmapped
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import segments
 from mechtrace_attribution._store.ingest import locked, up_to_date
@@ -58,7 +58,7 @@ def arrivals(store: Path, since_ns: int, prompts: Iterable[str]) -> list[Arrival
     }
     deadline = time.monotonic() + _ENDING_SECONDS
     while paths := _recent(store, up_to_date(store, quiet=True), since_ns):
-        found = [Arrival(*row) for row in Analysis(paths, Rules()).query(_ARRIVED, given, audit=False).rows()]
+        found = [Arrival(*row) for row in unmapped(store, paths).query(_ARRIVED, given).rows()]
         # A server may end its run after it has answered.
         if all(one.finished for one in found) or time.monotonic() > deadline:
             return found

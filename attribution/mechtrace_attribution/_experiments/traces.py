@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace_attribution._audit.analysis import Analysis, Rules
-from mechtrace_attribution._audit.mapped import mapping_of
+from mechtrace_attribution._audit.inputs import Inputs
+from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._store.ingest import up_to_date
 
 _RUNS = """
@@ -86,7 +86,7 @@ class RunTrace:
 
 class Traces:
     def __init__(self, folder: Path) -> None:
-        analysis = Analysis(up_to_date(folder).paths(folder), Rules(), tools=mapping_of(folder))
+        analysis = Results(Inputs.of(folder, up_to_date(folder)))
         self.runs: dict[Any, RunTrace] = defaultdict(RunTrace)
         self.versions: dict[str, list[Version]] = defaultdict(list)  # by the scope of their run
         for row in analysis.query(_RUNS).iter_rows(named=True):

@@ -82,7 +82,7 @@ def export(
     with opened._lock:
         analysis = opened._current()
         counts = f"SELECT count(DISTINCT r.run_id) FILTER (NOT r.pruned), count(*) {_CHOSEN}"
-        run_count, span_count = analysis.query(counts, within, audit=False).row(0)
+        run_count, span_count = analysis.query(counts, within).row(0)
         if not span_count:
             raise MechtraceError(
                 "no run matches, so there is nothing to export" if segments else "the store has no spans yet"

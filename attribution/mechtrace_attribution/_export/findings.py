@@ -5,7 +5,7 @@ from typing import Any
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from mechtrace._interface import put_attributes
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.results import Results
 
 _EVENT = "mechtrace.finding"
 _KINDS = "mechtrace.findings"
@@ -21,7 +21,7 @@ FROM evidence WHERE at_fault GROUP BY ALL
 
 
 class Findings:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Results) -> None:
         self._findings = analysis.query(_FINDINGS).rows_by_key(
             "id", named=True, include_key=True, unique=True
         )

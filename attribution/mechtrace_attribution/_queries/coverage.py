@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any, TypedDict
 
-from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.registry import NEEDS, STEPS
+from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._queries.scores import IN_SLICE
 
 # How many runs there are with each combination of needs met.
 _RUNS = f"""
 WITH
 recorded AS (
-    SELECT run_id, bool_or(COLUMNS(lambda name: name NOT IN ('home', 'run_id', 'part')))
+    SELECT run_id, bool_or(COLUMNS(lambda name: name NOT IN ('home', 'run_id')))
     FROM _recorded GROUP BY run_id
 ),
 needs AS (
@@ -40,9 +40,9 @@ class Coverage(TypedDict):
     enable: str | None  # the step that would enable more; None if all runs were checked
 
 
-def measure(analysis: Database, within: dict[str, Any], found: Collection[str]) -> dict[str, Coverage]:
+def measure(tables: Tables, within: dict[str, Any], found: Collection[str]) -> dict[str, Coverage]:
     """`found` are the kinds that have a finding."""
-    groups = analysis.query(_RUNS, within).to_dicts()
+    groups = tables.query(_RUNS, within).to_dicts()
     total = sum(group["runs"] for group in groups if group["is_run"])
     coverage = {}
     for kind, needs in NEEDS.items():

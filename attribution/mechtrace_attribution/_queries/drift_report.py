@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.tables import Tables
 
 _VERSIONS = """
 SELECT a.agent, c.version, _time(min(a.start_ns)) AS since, count(*) AS runs, max(len(c.tools)) AS tools,
@@ -97,9 +97,9 @@ class Drift:
     notes: list[str]
 
 
-def drift(analysis: Analysis) -> Drift:
+def drift(tables: Tables) -> Drift:
     notes = []
-    for agent, subsets, missing in analysis.query("FROM _agents ORDER BY agent").iter_rows():
+    for agent, subsets, missing in tables.query("FROM _agents ORDER BY agent").iter_rows():
         if subsets:
             notes.append(
                 f"{agent} is offered another subset in most runs, so only a long absence is a change."
@@ -108,13 +108,13 @@ def drift(analysis: Analysis) -> Drift:
             notes.append(
                 f"The last runs of {agent} lacked {', '.join(missing[:5])}: too few to call that gone."
             )
-    if unread := analysis.query(_UNREAD).item():
+    if unread := tables.query(_UNREAD).item():
         notes.append(f"{unread:,} of the runs are left out: unfinished, untimed, or with hashed tools.")
     return Drift(
-        analysis.query(_CHANGES),
-        analysis.query(_SKILLS),
-        analysis.query(f"{_VERSIONS} ORDER BY 1, 2"),
-        analysis.query(_NEIGHBOURS),
-        analysis.query(_CALLS).row(0, named=True),
+        tables.query(_CHANGES),
+        tables.query(_SKILLS),
+        tables.query(f"{_VERSIONS} ORDER BY 1, 2"),
+        tables.query(_NEIGHBOURS),
+        tables.query(_CALLS).row(0, named=True),
         notes,
     )

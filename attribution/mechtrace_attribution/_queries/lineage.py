@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.tables import Tables
 
 _THIS = "key = $key AND ($scope IS NULL OR {scope} = $scope) AND ($channel IS NULL OR channel = $channel)"
 
@@ -42,5 +42,5 @@ FROM (FROM changes UNION ALL BY NAME FROM looks UNION ALL BY NAME FROM endings) 
 """
 
 
-def events(analysis: Analysis, key: str, scope: str | None, channel: str | None) -> pl.DataFrame:
-    return analysis.query(_EVENTS, {"key": key, "scope": scope, "channel": channel})
+def events(tables: Tables, key: str, scope: str | None, channel: str | None) -> pl.DataFrame:
+    return tables.query(_EVENTS, {"key": key, "scope": scope, "channel": channel})

@@ -5,11 +5,9 @@ from datetime import datetime
 
 import polars as pl
 
-from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit import mapping_check
-from mechtrace_attribution._audit.analysis import Analysis
-from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.registry import TEXT_KINDS
+from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._queries import coverage, scores
 from mechtrace_attribution._queries.coverage import Coverage
 from mechtrace_attribution._queries.scores import IN_SLICE
@@ -45,8 +43,8 @@ items AS (
     UNION ALL SELECT trace_id, span_id, content, if(key = (SELECT key FROM finding), 0, 2) FROM writes
     WHERE NOT deletes OR key = (SELECT key FROM finding)
     UNION ALL SELECT trace_id, span_id, content, 3 FROM reads SEMI JOIN (
-        SELECT v.version_id FROM _occurrences o JOIN _updates u ON u.old = o.version
-        JOIN _holders h USING ("update") JOIN _versions v ON v.version = h.version WHERE o.id = $id
+        SELECT v.version_id FROM _occurrences o JOIN _holders h ON h.old = o.version
+        JOIN _versions v ON v.version = h.version WHERE o.id = $id
     ) USING (version_id)
     UNION ALL SELECT trace_id, span_id, shown, 4 FROM _acts WHERE (SELECT kind FROM finding) = 'stale_use'
     UNION ALL SELECT trace_id, span_id, input, 5 FROM runs
@@ -178,31 +176,29 @@ class Audit:
         return self.mapping_warnings + counts
 
 
-def audit(
-    analysis: Database, scope: str | None, since: datetime | None, tools: ToolMap | None = None
-) -> Audit:
+def audit(tables: Tables, scope: str | None, since: datetime | None) -> Audit:
     within = scores.slice_of(scope, since)
-    measured = {row["score"]: row for row in scores.table(analysis, None, scope, since).iter_rows(named=True)}
-    totals = analysis.query(_TOTALS, within).row(0, named=True)
-    findings = analysis.query(f"FROM findings WHERE {IN_SLICE.format(time='last_seen')}", within)
+    measured = {row["score"]: row for row in scores.table(tables, None, scope, since).iter_rows(named=True)}
+    totals = tables.query(_TOTALS, within).row(0, named=True)
+    findings = tables.query(f"FROM findings WHERE {IN_SLICE.format(time='last_seen')}", within)
     return Audit(
         findings=findings,
-        coverage=coverage.measure(analysis, within, set(findings["kind"].unique())),
+        coverage=coverage.measure(tables, within, set(findings["kind"].unique())),
         scores={name: measured[name]["value"] if name in measured else None for name in scores.NAMES},
         score_counts={name: (row["sum"], row["count"]) for name, row in measured.items()},
         score_intervals={name: (row["low"], row["high"]) for name, row in measured.items()},
         cost={name: totals.pop(name) for name in _COSTS},
         unavailable=list(TEXT_KINDS) if totals["versions_without_text"] else [],
-        mapping_warnings=mapping_check.warnings(tools or ToolMap(), analysis.query),
+        mapping_warnings=mapping_check.warnings(tables.inputs.tools, tables.query),
         **totals,
     )
 
 
-def evidence(analysis: Analysis, finding_id: str) -> pl.DataFrame:
-    return analysis.query(_EVIDENCE, {"id": finding_id})
+def evidence(tables: Tables, finding_id: str) -> pl.DataFrame:
+    return tables.query(_EVIDENCE, {"id": finding_id})
 
 
-def count_new(analysis: Analysis, new_spans: pl.DataFrame) -> dict[str, int]:
+def count_new(tables: Tables, new_spans: pl.DataFrame) -> dict[str, int]:
     """A run is new if all its spans are."""
-    analysis.provide("_given", new_spans)
-    return analysis.query(_NEW, audit=False).row(0, named=True)
+    tables.provide("_given", new_spans)
+    return tables.query(_NEW).row(0, named=True)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace._interface import READ_KINDS, WRITE_KINDS
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._queries.tree import in_tree_order
 from mechtrace_attribution._store.rows import events_in
@@ -120,20 +120,20 @@ _EXPLANATIONS = {
 }
 
 
-def pathway(analysis: Analysis, run_id: str) -> Pathway:
-    this = {"run": whole_id(analysis, run_id)}
-    scored = analysis.query("SELECT pathway, reason FROM pathways WHERE run_id = $run", this)
+def pathway(tables: Tables, run_id: str) -> Pathway:
+    this = {"run": whole_id(tables, run_id)}
+    scored = tables.query("SELECT pathway, reason FROM pathways WHERE run_id = $run", this)
     score, reason = scored.row(0) if len(scored) else (None, None)
     query = "FROM uses WHERE run_id = $run AND from_earlier_run ORDER BY used DESC, read_time, key"
-    return Pathway(score, _EXPLANATIONS[reason], analysis.query(query, this))
+    return Pathway(score, _EXPLANATIONS[reason], tables.query(query, this))
 
 
-def runs(analysis: Analysis) -> pl.DataFrame:
-    return analysis.query(_RUNS)
+def runs(tables: Tables) -> pl.DataFrame:
+    return tables.query(_RUNS)
 
 
-def whole_id(analysis: Analysis, run_id: str) -> str:
-    runs = analysis.query(_RUN_IDS, {"id": run_id.strip()}, audit=False)
+def whole_id(tables: Tables, run_id: str) -> str:
+    runs = tables.query(_RUN_IDS, {"id": run_id.strip()})
     if runs.is_empty() or not run_id.strip():
         raise MechtraceError(f"no run has the id {run_id!r}")
     first, pruned = runs.row(0)
@@ -145,43 +145,43 @@ def whole_id(analysis: Analysis, run_id: str) -> str:
     return found[0]
 
 
-def run(analysis: Analysis, run_id: str) -> dict[str, Any]:
-    this = {"run": whole_id(analysis, run_id)}
-    row = analysis.query("FROM runs WHERE run_id = $run", this, audit=False).row(0, named=True)
+def run(tables: Tables, run_id: str) -> dict[str, Any]:
+    this = {"run": whole_id(tables, run_id)}
+    row = tables.query("FROM runs WHERE run_id = $run", this).row(0, named=True)
     return row | {"labels": json.loads(row["labels"] or "{}")}
 
 
-def tree(analysis: Analysis, run_id: str | None) -> pl.DataFrame:
-    this = {"run": None if run_id is None else whole_id(analysis, run_id)}
-    return in_tree_order(analysis.query(_TREE, this | analysis.query(_EXTENT, this).row(0, named=True)))
+def tree(tables: Tables, run_id: str | None) -> pl.DataFrame:
+    this = {"run": None if run_id is None else whole_id(tables, run_id)}
+    return in_tree_order(tables.query(_TREE, this | tables.query(_EXTENT, this).row(0, named=True)))
 
 
-def reads(analysis: Analysis, run_id: str) -> pl.DataFrame:
-    this = {"run": whole_id(analysis, run_id)}
-    return analysis.query("FROM reads WHERE run_id = $run ORDER BY start_time, span_id, item", this)
+def reads(tables: Tables, run_id: str) -> pl.DataFrame:
+    this = {"run": whole_id(tables, run_id)}
+    return tables.query("FROM reads WHERE run_id = $run ORDER BY start_time, span_id, item", this)
 
 
-def span(analysis: Analysis, trace_id: str, span_id: str) -> SpanDetail:
+def span(tables: Tables, trace_id: str, span_id: str) -> SpanDetail:
     this = {"trace": trace_id, "span": span_id}
-    stored = analysis.query(f"SELECT start_ns, rest FROM _stored WHERE {_THIS_SPAN}", this)
+    stored = tables.query(f"SELECT start_ns, rest FROM _stored WHERE {_THIS_SPAN}", this)
     if stored.is_empty():
         raise MechtraceError(f"no span has the id {span_id!r}")
     start, rest = stored.row(0)
-    found = analysis.query(f"FROM spans WHERE {_THIS_SPAN} AND start_ns = $start", this | {"start": start})
+    found = tables.query(f"FROM spans WHERE {_THIS_SPAN} AND start_ns = $start", this | {"start": start})
     if found.is_empty():
         raise MechtraceError(f"span {span_id} was pruned: only the lineage of what it stored or read is kept")
     row = found.row(0, named=True)
     reads = writes = readers = pl.DataFrame()
     if row["kind"] in READ_KINDS:
-        reads = analysis.query(_READS, this | {"run": row["run_id"]})
+        reads = tables.query(_READS, this | {"run": row["run_id"]})
     if row["kind"] in WRITE_KINDS:
-        writes = analysis.query(f"FROM writes WHERE {_THIS_SPAN} ORDER BY item", this)
-        readers = analysis.query(_READERS, {"versions": writes["version_id"].to_list()})
+        writes = tables.query(f"FROM writes WHERE {_THIS_SPAN} ORDER BY item", this)
+        readers = tables.query(_READERS, {"versions": writes["version_id"].to_list()})
     return SpanDetail(
         span=row | {name: json.loads(row[name] or "{}") for name in ("attributes", "resource")},
         events=events_in(rest),
         reads=reads,
         writes=writes,
         readers=readers,
-        findings=analysis.query(_FINDINGS, this),
+        findings=tables.query(_FINDINGS, this),
     )

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import polars as pl
 
-from mechtrace_attribution._audit.database import Database
+from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._errors import MechtraceError
 
 NAMES = ("pathway", "read_rate", "use_rate", "freshness")
@@ -44,11 +44,11 @@ def slice_of(scope: str | None, since: datetime | None) -> dict[str, str | None]
     return {"scope": scope, "since": None if since is None else since.astimezone().isoformat()}
 
 
-def table(analysis: Database, by: str | None, scope: str | None, since: datetime | None) -> pl.DataFrame:
+def table(tables: Tables, by: str | None, scope: str | None, since: datetime | None) -> pl.DataFrame:
     parameters = slice_of(scope, since)
     if by is not None and by.startswith(_LABEL):
         name = by.removeprefix(_LABEL).replace("~", "~0").replace("/", "~1")
-        if analysis.query(
+        if tables.query(
             "FROM _runs WHERE json_exists(labels, $label) LIMIT 1", {"label": f"/{name}"}
         ).is_empty():
             raise MechtraceError(f"no run has the label {by.removeprefix(_LABEL)!r}")
@@ -57,4 +57,4 @@ def table(analysis: Database, by: str | None, scope: str | None, since: datetime
         raise MechtraceError(f"scores can be grouped by scope, channel, week or label:NAME, not {by!r}")
     channels = "channel IS NOT NULL" if by == "channel" else "channel IS NULL"
     query = _SCORES.format(group=_GROUPS[by], channels=channels, within=IN_SLICE.format(time="_time(at_ns)"))
-    return analysis.query(query, parameters)
+    return tables.query(query, parameters)

@@ -17,10 +17,11 @@ import pyarrow as pa
 from mechtrace._interface import key_text, store_path
 from mechtrace_attribution import _triage
 from mechtrace_attribution._api import PathLike, Store
+from mechtrace_attribution._audit import derived
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
-from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
+from mechtrace_attribution._retention.survey import Segment, Survey, held
 from mechtrace_attribution._retention.tombstones import anonymous, needed_spans, tombstone
 from mechtrace_attribution._store import forgotten
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
@@ -90,7 +91,7 @@ def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool =
         done = _Forgetting(folder, manifest, scope, dry_run).run()
     if not dry_run:
         files.sweep(folder)
-        drop_cache(folder)
+        derived.drop(folder)
     return done
 
 

@@ -10,9 +10,10 @@ import polars as pl
 
 from mechtrace._interface import store_path
 from mechtrace_attribution._api import PathLike, Store
+from mechtrace_attribution._audit import derived
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files
-from mechtrace_attribution._retention.survey import Segment, Survey, drop_cache, held
+from mechtrace_attribution._retention.survey import Segment, Survey, held
 from mechtrace_attribution._retention.tombstones import needed_spans, tombstone
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import IDENTITY
@@ -65,7 +66,7 @@ def prune(
             manifest.save(folder)
         after = None if dry_run else _size(folder, manifest)
     if changed:
-        drop_cache(folder)
+        derived.drop(folder)
     if not dry_run:
         files.empty_inbox(folder)
     return Pruned(before, counts["runs"], counts["spans"], counts["remnants"], size, after, dry_run)
@@ -86,7 +87,7 @@ def _size(store: Path, manifest: Manifest) -> int:
 
 def _drop(store: Path, manifest: Manifest, survey: Survey, cut: int, *, dry_run: bool) -> Counter[str]:
     counts: Counter[str] = Counter()
-    if survey.provide("_going", survey.ask("units_before_cut", audit=False, cut=cut)).is_empty():
+    if survey.provide("_going", survey.ask("units_before_cut", cut=cut)).is_empty():
         return counts
     counts["runs"] = survey.query(
         "SELECT count(*) FROM _runs SEMI JOIN _going USING (run_id) WHERE NOT pruned"

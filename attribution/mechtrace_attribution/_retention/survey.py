@@ -1,22 +1,20 @@
 """Asks the analysis about a store, and about one segment at a time."""
 
 import contextlib
-import shutil
+import dataclasses
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import duckdb
 import polars as pl
 import pyarrow as pa
 
-from mechtrace_attribution._audit.analysis import Analysis, Rules
-from mechtrace_attribution._audit.groups.cache import DERIVED
-from mechtrace_attribution._audit.mapped import mapping_of
+from mechtrace_attribution._audit.inputs import Inputs, Rules
+from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.ingest import locked, up_to_date
-from mechtrace_attribution._store.locks import lock
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY, SCHEMA
@@ -37,36 +35,26 @@ def held(store: Path, *, dry_run: bool) -> Iterator[Manifest]:
         raise MechtraceError(f"cannot use the store: {error}") from None
 
 
-def drop_cache(store: Path) -> None:
-    try:
-        with lock(store, f"{DERIVED}.lock"), contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(store / DERIVED)
-    except OSError as error:
-        raise MechtraceError(f"cannot delete the audit's cache: {error}") from None
-
-
 class Survey:
+    """It reads the stored analysis and adds nothing to it, since what it finds is about to be removed."""
+
     def __init__(self, store: Path, manifest: Manifest) -> None:
         self.paths = manifest.paths(store)
-        self._tools = mapping_of(store)
-        self._analysis = Analysis(self.paths, Rules(), (), self._tools)
+        self._results = Results(Inputs.of(store, manifest), keep=False)
 
-    def ask(
-        self, name: str, *, audit: bool | Literal["lineage"] = "lineage", **parameters: Any
-    ) -> pl.DataFrame:
+    def ask(self, name: str, **parameters: Any) -> pl.DataFrame:
         """Runs a file of sql/."""
-        sql = (_SQL / f"{name}.sql").read_text(encoding="utf-8")
-        return self._analysis.query(sql, parameters or None, audit=audit)
+        return self.query((_SQL / f"{name}.sql").read_text(encoding="utf-8"), **parameters)
 
     def query(self, sql: str, **parameters: Any) -> pl.DataFrame:
-        return self._analysis.query(sql, parameters or None, audit="lineage")
+        return self._results.query(sql, parameters or None)
 
-    def keenest(self) -> Analysis:
-        return Analysis(self.paths, _KEENEST, (), self._tools)
+    def keenest(self) -> Results:
+        return Results(dataclasses.replace(self._results.inputs, rules=_KEENEST), keep=False)
 
     def provide(self, name: str, frame: pl.DataFrame) -> pl.DataFrame:
         """Makes it a table for later questions."""
-        self._analysis.provide(name, frame)
+        self._results.provide(name, frame)
         return frame
 
 

@@ -38,7 +38,7 @@ def needed_spans(survey: Survey, cut: int) -> pl.DataFrame:
     """Which spans in `_going` must leave a tombstone. Versions that ended before `cut` may lose text."""
     cited = pl.DataFrame(schema=dict.fromkeys(IDENTITY, pl.String))
     if not survey.query(_CROWDED, cut=cut, texts=ENDED_TEXTS).is_empty():
-        cited = survey.ask("cited", audit=True, cut=cut)
+        cited = survey.ask("cited", cut=cut)
     survey.provide("_cited", cited)
     return survey.ask("needed", cut=cut, texts=ENDED_TEXTS)
 

@@ -1,6 +1,8 @@
-"""The driver deals the spans, executors audit each group, and the driver runs the steps across scopes."""
+"""The same stages as on one machine, with a Spark task for each bucket of scopes."""
 
 import contextlib
+import dataclasses
+import functools
 import importlib.util
 import os
 import shutil
@@ -10,16 +12,16 @@ from pathlib import Path
 
 from mechtrace._interface import make_folder
 from mechtrace_attribution._api import PathLike
-from mechtrace_attribution._audit.analysis import Analysis
-from mechtrace_attribution._audit.database import FAILURES, Database, Rules
-from mechtrace_attribution._audit.groups import dealing, gather, job
-from mechtrace_attribution._audit.groups.cache import DERIVED
-from mechtrace_attribution._audit.mapped import mapping_of
+from mechtrace_attribution._audit.database import FAILURES
+from mechtrace_attribution._audit.derived import DERIVED
+from mechtrace_attribution._audit.index import Index
+from mechtrace_attribution._audit.inputs import Inputs, Rules
+from mechtrace_attribution._audit.stages import buckets, pipeline
+from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._queries import report
 from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._spark import cluster, sources
-from mechtrace_attribution._store import reruns
 from mechtrace_attribution._triage import triaged
 
 
@@ -34,7 +36,7 @@ def audit_on_spark(
     master: str | None = None,
     shared: PathLike | None = None,
 ) -> Audit:
-    """The same as `open(store).audit()`, with each group of scopes audited by a Spark task.
+    """The same as `open(store).audit()`, with each bucket of scopes analysed by a Spark task.
 
     Args:
         store: A folder, or the URL of a copy of one, such as s3://bucket/store.
@@ -47,38 +49,32 @@ def audit_on_spark(
         raise MechtraceError("this needs PySpark. Install mechtrace with its extra [spark]")
     try:
         with sources.opened(None if store is None else os.fspath(store)) as source:
-            if not source.segments:
-                return triaged(report.audit(Analysis([], rules), scope, since), source.folder)
             if not shared and sources.filesystem_of(source.address) is None:
                 with contextlib.suppress(OSError):  # reported below
                     make_folder(source.folder, source.folder / DERIVED)
             with _work_folder(os.fspath(shared or f"{source.address}/{DERIVED}")) as root:
-                tables = _audited(source, root, rules, master)
+                tables = _analysed(source, root, rules, master)
                 with tables.db:
-                    return triaged(
-                        report.audit(tables, scope, since, mapping_of(source.folder)), source.folder
-                    )
+                    return triaged(report.audit(tables, scope, since), source.folder)
     except (*FAILURES, OSError) as error:
         raise MechtraceError(f"the audit stopped: {error}") from error
 
 
-def _audited(source: sources.Source, root: str, rules: Rules, master: str | None) -> Database:
-    gaps, spans = source.manifest.lost_times(), sum(source.manifest.segments.values())
-
-    def database() -> Database:
-        made = Database(rules, gaps, source.manifest.shadow or source.folder)
-        for files in {sources.filesystem_of(source.address), sources.filesystem_of(root)} - {None}:
-            made.db.register_filesystem(files)
-        return made
-
+def _analysed(source: sources.Source, root: str, rules: Rules, master: str | None) -> Tables:
+    inputs = dataclasses.replace(
+        Inputs.of(source.folder, source.manifest, rules),
+        segments=dict(zip(source.segments, source.manifest.segments.values(), strict=True)),
+        # The first is the one that is written to.
+        filesystems=list(dict.fromkeys(filter(None, map(sources.filesystem_of, (root, source.address))))),
+    )
+    if not inputs.spans:
+        return Tables(inputs, pipeline.update(inputs, Index(root)))
     with cluster.context(master) as spark:
-        size = min(dealing.GROUP_SPANS, spans // (2 * spark.defaultParallelism) + 1)
-        dealer = dealing.Dealer(root, size, sources.filesystem_of(root))
-        places, extent = dealer.deal_all(database(), source.segments, mapping_of(source.folder))
-        cluster.run_all(spark, job.jobs(root, places, rules, gaps, extent))
-    tables = database()
-    gather.gather(tables, root, places.with_columns(live=True), reruns.results(source.folder, reruns.BLAME))
-    return tables
+        size = min(buckets.SIZE, inputs.spans // (2 * spark.defaultParallelism) + 1)
+        index = pipeline.update(
+            inputs, Index(root), remote=functools.partial(cluster.run_all, spark), size=size
+        )
+    return Tables(inputs, index)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mechtrace_attribution._audit.groups.job import Job, code_digest
+from mechtrace_attribution._audit.inputs import code_digest
+from mechtrace_attribution._audit.stages.job import Job, Partition
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._spark.sources import filesystem_of
 
@@ -52,13 +53,13 @@ def _run(job: Job, digest: str) -> str | None:
 
     if code_digest() != digest:
         return "an executor has another version of mechtrace or DuckDB than the driver"
-    files = filesystem_of(job.root)
-    if not (files.isdir(job.folder) if files else Path(job.folder).is_dir()):
-        return (
-            f"an executor cannot see {job.root}: give --shared a path or URL that every machine can write to"
-        )
+    assert isinstance(job.source, Partition)
+    files, first = filesystem_of(job.folder), job.source.files[0]
+    if not (files.exists(first) if files else Path(first).exists()):
+        root = job.folder.rpartition("/")[0]
+        return f"an executor cannot see {root}: give --shared a path or URL that every machine can write to"
     task = TaskContext.get()
-    job.run(files, threads=task.cpus() if task else 1)
+    job.run(threads=task.cpus() if task else 1)
     return None
 
 

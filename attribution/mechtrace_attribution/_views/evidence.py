@@ -36,8 +36,8 @@ stored AS MATERIALIZED (
 ),
 holders AS (
     SELECT DISTINCT o.id AS finding_id, v.version_id
-    FROM (SELECT DISTINCT id, version FROM _occurrences) o JOIN _updates u ON u.old = o.version
-    JOIN _holders h USING ("update") JOIN _versions v ON v.version = h.version
+    FROM (SELECT DISTINCT id, version FROM _occurrences) o JOIN _holders h ON h.old = o.version
+    JOIN _versions v ON v.version = h.version
 ),
 items AS (
     SELECT finding_id, trace_id, span_id, content, 0 AS rank
@@ -79,14 +79,14 @@ touched AS MATERIALIZED (
     ) o JOIN _runs r USING (run_id)
     QUALIFY row_number() OVER (PARTITION BY id ORDER BY r.failed DESC, r.start_ns DESC) <= {MOST_RUNS}
 ),
-old_words AS (SELECT old AS version, list(DISTINCT what.value) AS words FROM _old_values GROUP BY old),
 acts AS (
     SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, u.words
-    FROM touched t JOIN _uses u USING (run_id, version) JOIN _acts a ON a.act = u.act
+    FROM touched t JOIN _uses u USING (run_id, version)
+    JOIN _acts a ON a.run_id = u.run_id AND a.span_id = u.use_span_id
     WHERE t.kind IN ('scope_leak', 'stale_read', 'conflict')
     UNION ALL
-    SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, w.words
-    FROM touched t JOIN _acts a USING (run_id, span_id) JOIN old_words w USING (version)
+    SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, w."values"
+    FROM touched t JOIN _acts a USING (run_id, span_id) JOIN _old_values w USING (version)
     WHERE t.kind = 'stale_use'
 )
 SELECT t.id AS finding_id, t.run_id, t.span_id, t.failed, r.name, r.scope, r.score, r.start_time,

@@ -20,7 +20,10 @@ unseen AS (
     SELECT place, key, max(end_ns) AS ns FROM _events
     WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY ALL
 ),
-lost AS (SELECT scope, max(end_ns) AS ns FROM _scope_runs WHERE lost_reads GROUP BY scope),
+lost AS (
+    SELECT unnest([r.scope, e.scope]) AS scope, r.end_ns FROM _runs r LEFT JOIN _events e USING (run_id)
+    WHERE r.lost_reads
+),
 later AS (
     SELECT version,
         CASE WHEN bool_or(delivered) THEN true WHEN count(delivered) = count(*) THEN false END AS delivered,
@@ -36,7 +39,7 @@ stages AS (
     FROM (FROM _versions ANTI JOIN _corpus USING (version) WHERE {IN_SLICE.format(time="_time(since_ns)")}) v
     LEFT JOIN _reuse r ON r.version = v.version
     LEFT JOIN later l ON l.version = v.version
-    LEFT JOIN lost ON lost.scope = v.scope
+    LEFT JOIN (SELECT scope, max(end_ns) AS ns FROM lost GROUP BY scope) lost ON lost.scope = v.scope
     LEFT JOIN (FROM unseen WHERE key IS NULL) search ON search.place = v.place
     LEFT JOIN unseen by_key ON by_key.place = v.place AND by_key.key = v.key
 )

@@ -82,8 +82,8 @@ def _pair(store: Snapshot, a: str, b: str) -> Pair:
 def _steps(store: Snapshot, run_id: str) -> tuple[dict[str, Any], list[PairedSpan]]:
     run = store.run(run_id)
     this = {"run": run["run_id"]}
-    this |= store.query(_EXTENT, this, audit=False).row(0, named=True)
-    spans = in_tree_order(store.query(_SPANS, this | {"root": run["span_id"]}, audit=False))
+    this |= store.query(_EXTENT, this).row(0, named=True)
+    spans = in_tree_order(store.query(_SPANS, this | {"root": run["span_id"]}))
     kept_tools = {digest: _kept_tools(store, digest) for digest in spans["catalogue"].drop_nulls().unique()}
     return run, [
         PairedSpan(

@@ -1,6 +1,5 @@
 """A store as it was at one moment, so that a page need not wait for an audit of spans that came since."""
 
-import os
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
@@ -9,9 +8,12 @@ from typing import Any, TypeVar
 import polars as pl
 
 from mechtrace_attribution._api import Store
-from mechtrace_attribution._audit.analysis import Analysis
+from mechtrace_attribution._audit.database import FAILURES
+from mechtrace_attribution._audit.inputs import removals_of
+from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store.ingest import up_to_date, verified
 from mechtrace_attribution._store.manifest import Manifest
 
 T = TypeVar("T")
@@ -27,21 +29,19 @@ class Snapshot(Store):
     def __init__(self, store: Store, earlier: "Snapshot | None" = None) -> None:
         """What is still good of an `earlier` snapshot of the same store is kept."""
         self.path, self._rules = store.path, store._rules
-        self._removals = _removals(store.path)  # first, so that a forget from here on is noticed
-        self._analysis = store._current()
-        self._segments: list[Path] = store._segments
-        self._withdrawn = False
+        self._results: Results = store._current()
+        self._withdrawn = self._is_damaged = False
         self._experiments = reruns.results(store.path, reruns.EXPERIMENTS)
-        shared = earlier if earlier is not None and earlier._analysis is self._analysis else None
+        shared = earlier if earlier is not None and earlier._results is self._results else None
         self._lock = shared._lock if shared else threading.Lock()
         self._cache: dict[Hashable, Any] = {}
         self._computing: dict[Hashable, threading.Lock] = {}
 
-    def query(
-        self, sql: str, parameters: dict[str, Any] | None = None, *, audit: bool = True
-    ) -> pl.DataFrame:
-        with self._lock:
-            return self._analysis.query(sql, parameters, audit=audit)
+    def query(self, sql: str, parameters: dict[str, Any] | None = None) -> pl.DataFrame:
+        return self._ask(Results.query, sql, parameters)
+
+    def analyse(self) -> None:
+        self._ask(Results.analyse)
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` gives, worked out once for this snapshot."""
@@ -64,7 +64,7 @@ class Snapshot(Store):
         return self.once(("inner", folder), lambda: Snapshot(Store(folder, self._rules)))
 
     def is_withdrawn(self) -> bool:
-        """Whether a forget or prune has run since it was taken, or a segment that it reads is deleted."""
+        """Whether a forget or prune has run since it was taken, or one of its files is gone or damaged."""
         if not self._withdrawn:
             inner = [one for one in list(self._cache.values()) if isinstance(one, Snapshot)]
             if self._has_lost_spans() or any(one.is_withdrawn() for one in inner):
@@ -72,33 +72,32 @@ class Snapshot(Store):
         return self._withdrawn
 
     def same_as(self, other: "Snapshot") -> bool:
-        return self._analysis is other._analysis and self._experiments == other._experiments
+        return self._results is other._results and self._experiments == other._experiments
 
     def interrupt(self) -> None:
         """Makes the query that another thread is running fail."""
-        self._analysis.db.interrupt()
+        self._results.db.interrupt()
 
     def _has_lost_spans(self) -> bool:
-        if not all(map(os.path.exists, self._segments)):
+        if self._is_damaged or self._results.has_lost_files():
             return True
         try:
-            return _removals(self.path) != self._removals
-        except MechtraceError:  # nothing can be removed from a store in that state
+            return removals_of(Manifest.load(self.path)) != self._results.inputs.removals
+        except (MechtraceError, OSError):  # nothing can be removed from a store in that state
             return False
 
     def _pruned(self) -> pl.Series:
-        return self.once("pruned", lambda: self.query(_PRUNED, audit=False)["id"])
+        return self.once("pruned", lambda: self.query(_PRUNED)["id"])
 
-    def _current(self) -> Analysis:
-        return self._analysis
+    def _current(self) -> Results:
+        return self._results
 
-    def _summarise(self, question: Callable[[Analysis], T]) -> T:
-        return self._ask(question)
-
-
-def _removals(store: Path) -> object:
-    try:
-        manifest = Manifest.load(store)
-    except OSError as error:
-        raise MechtraceError(f"cannot use the store: {error}") from None
-    return manifest.forgotten, manifest.pruned
+    def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        """A snapshot cannot move on to other files, so damage withdraws it."""
+        with self._lock:
+            try:
+                return question(self._results, *arguments)
+            except FAILURES:
+                lost = up_to_date(self.path, quiet=True).lost
+                self._is_damaged = lost != verified(self.path).lost or self._results.is_damaged()
+                raise

@@ -27,7 +27,8 @@ found AS (
     ANTI JOIN _going USING (run_id) ANTI JOIN _going USING (trace_id, span_id)
     WHERE scope = $scope
     UNION
-    SELECT trace_id, span_id, unnest(list_filter(range(1, items + 1), lambda n: records[n].scope = $scope)), true FROM staying WHERE items > 0
+    SELECT trace_id, span_id, unnest(list_filter(range(1, items + 1), lambda n: s.records[n].scope = $scope)), true
+    FROM staying JOIN _spans s USING (trace_id, span_id) WHERE items > 0
     UNION
     SELECT e.trace_id, e.span_id, a.item, a.words >= 3 OR regexp_matches(a.key, '[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|^[0-9a-f]{24}$')
     FROM alike a JOIN staying e USING (event)

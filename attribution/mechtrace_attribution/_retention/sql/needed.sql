@@ -17,44 +17,44 @@ shaping AS (
     -- The first sight of what no traced write made.
     UNION SELECT event FROM _versions WHERE NOT traced
     -- The listing that first omitted a version.
-    UNION SELECT l.event FROM _listings l JOIN _versions v ON v.place = l.place AND v.lapsed_ns = l.start_ns
-        WHERE v.lapsed_ns <= coalesce(v.ended_ns, v.lapsed_ns)
+    UNION SELECT l.event FROM _events l JOIN _versions v ON v.place = l.place AND v.lapsed_ns = l.start_ns
+        WHERE l.is_listing AND v.lapsed_ns <= coalesce(v.ended_ns, v.lapsed_ns)
     -- The read that showed which id a write was given.
     UNION SELECT l.event
-    FROM (SELECT w.* FROM _written w JOIN _events e USING (event) WHERE coalesce(e.records[w.item].id, e.key) IS NULL AND NOT w.failed) w
-    ASOF JOIN (SELECT artifact, hash, end_ns, min(event) AS event FROM _links WHERE NOT keyless GROUP BY ALL) l
+    FROM (FROM _written WHERE NOT names_key AND NOT failed) w
+    ASOF JOIN (SELECT artifact, hash, end_ns, arg_min(event, position) AS event FROM _links WHERE NOT keyless GROUP BY ALL) l
         ON l.artifact = w.artifact AND l.hash = w.hash AND l.end_ns >= w.start_ns
     -- The read that makes a duplicate an echo.
-    UNION SELECT min(l.event) FROM hits l JOIN _versions v ON v.run_id = l.run_id AND v.hash = l.hash AND l.end_ns <= v.begun_ns
+    UNION SELECT arg_min(l.event, l.position) FROM hits l JOIN _versions v ON v.run_id = l.run_id AND v.hash = l.hash AND l.end_ns <= v.begun_ns
         WHERE l.artifact <> v.artifact GROUP BY v.version
 ),
 -- The last of each kind of read that keeps a version from being called never read.
 reading AS (
     -- Failing a later run's, the writer's own will do to show that it was ever recalled.
-    SELECT arg_max(event, (coalesce(run_id <> writer, true), event)) AS event FROM hits WHERE NOT offer GROUP BY version, scope_known
-    UNION SELECT max(event) FROM going WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY place, key
-    UNION SELECT max(event) FROM (
-        SELECT event, place, unnest(list_concat(kept.withheld, kept.replaced)) AS hit
+    SELECT arg_max(event, (coalesce(run_id <> writer, true), position)) AS event FROM hits WHERE NOT offer GROUP BY version, scope_known
+    UNION SELECT arg_max(event, position) FROM going WHERE is_read AND items IS NULL AND NOT failed AND kind <> 'skill_list' GROUP BY place, key
+    UNION SELECT arg_max(event, position) FROM (
+        SELECT event, position, place, unnest(list_concat(kept.withheld, kept.replaced)) AS hit
         FROM (
-            SELECT event, place, try(from_json(intervention, '{"withheld": [{"id": "VARCHAR", "hash": "VARCHAR"}], "replaced": [{"id": "VARCHAR", "hash": "VARCHAR"}]}')) AS kept
+            SELECT event, position, place, try(from_json(intervention, '{"withheld": [{"id": "VARCHAR", "hash": "VARCHAR"}], "replaced": [{"id": "VARCHAR", "hash": "VARCHAR"}]}')) AS kept
             FROM going WHERE intervention IS NOT NULL
         )
     ) GROUP BY place, hit
     -- A hit with no key may be any version with its content. Of two runs, one is not the writer's.
     UNION (
-        SELECT max(event) FROM hits WHERE keyless GROUP BY place, hash, run_id
-        QUALIFY row_number() OVER (PARTITION BY place, hash ORDER BY max(event) DESC) <= 2
+        SELECT arg_max(event, position) FROM hits WHERE keyless GROUP BY place, hash, run_id
+        QUALIFY row_number() OVER (PARTITION BY place, hash ORDER BY max(position) DESC) <= 2
     )
 ),
 -- What the rules know of the store as a whole: where spans were lost, who shares a scope, and when it ends.
 framing AS (
-    SELECT max(e.event) AS event FROM going e JOIN going_runs r USING (run_id)
+    SELECT arg_max(e.event, e.position) AS event FROM going e JOIN going_runs r USING (run_id)
     WHERE (r.lost_reads OR r.lost_writes) AND e.scope <> r.scope GROUP BY e.run_id, e.scope
     UNION (
-        SELECT max(event) FROM going SEMI JOIN holding USING (scope) GROUP BY scope, host
-        QUALIFY row_number() OVER (PARTITION BY scope ORDER BY max(event) DESC) <= 2
+        SELECT arg_max(event, position) FROM going SEMI JOIN holding USING (scope) GROUP BY scope, host
+        QUALIFY row_number() OVER (PARTITION BY scope ORDER BY max(position) DESC) <= 2
     )
-    UNION SELECT max(event) FROM _events
+    UNION SELECT arg_max(event, (end_ns, position)) FROM _events
 ),
 events AS MATERIALIZED (FROM going WHERE event IN (FROM shaping UNION FROM reading UNION FROM framing)),
 roots AS (
@@ -73,10 +73,10 @@ roots AS (
 cited AS (SELECT event FROM _events SEMI JOIN _cited USING (trace_id, span_id)),
 joining AS (SELECT DISTINCT l.place FROM _links l JOIN _versions v USING (version) WHERE l.keyless AND NOT v.traced),
 wanted AS (
-    SELECT v.artifact, v.event
+    SELECT v.artifact, v.position
     FROM _versions v
     QUALIFY v.until_ns >= $cut
-        OR row_number() OVER (PARTITION BY v.artifact, v.until_ns >= $cut ORDER BY v.event DESC, v.item DESC) <= $texts
+        OR row_number() OVER (PARTITION BY v.artifact, v.until_ns >= $cut ORDER BY v.position DESC, v.item DESC) <= $texts
         OR v.version IN (SELECT version FROM _links ANTI JOIN going USING (event) WHERE version IS NOT NULL)
         OR v.event IN (FROM cited) OR v.end_event IN (FROM cited)
         -- One hit may join several memories, and only their texts show that they were read.
@@ -84,7 +84,7 @@ wanted AS (
 ),
 -- From the first such version on, with no gap, or a value that came back would look stale.
 told AS MATERIALIZED (
-    SELECT v.* FROM _versions v JOIN (SELECT artifact, min(event) AS first FROM wanted GROUP BY artifact) USING (artifact) WHERE v.event >= first
+    SELECT v.* FROM _versions v JOIN (SELECT artifact, min(position) AS first FROM wanted GROUP BY artifact) USING (artifact) WHERE v.position >= first
 ),
 texts AS (
     SELECT event, list(DISTINCT item) AS texts
@@ -93,7 +93,7 @@ texts AS (
         -- A read that was cut short is matched with the write, even if the content was seen before it.
         UNION ALL
         SELECT w.event, w.item FROM (FROM told WHERE NOT traced) v
-        ASOF JOIN (FROM _written WHERE NOT failed AND NOT undone) w ON w.artifact = v.artifact AND w.hash = v.hash AND w.event > v.event
+        ASOF JOIN (FROM _written WHERE NOT failed AND NOT undone) w ON w.artifact = v.artifact AND w.hash = v.hash AND w.position > v.position
     )
     GROUP BY event
 ),

@@ -1,4 +1,5 @@
--- Two current versions give one subject different values, and a read returned the older.
+-- One row for each read that returned the older of two current versions that give one subject different values.
+-- Input: _updates
 SELECT u.old AS version, l.event, u.event AS other_event, 'both_current' AS cause, _quoted(c.text) AS detail,
     NOT (o.is_current AND n.is_current) AS fixed
 FROM (

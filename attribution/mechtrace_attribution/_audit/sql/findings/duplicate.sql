@@ -1,4 +1,5 @@
--- A version became current while another key of its scope and channel held the same content.
+-- One row for each version that became current while another key of its scope and channel held the same content.
+-- Input: _versions
 WITH
 paired AS (
     SELECT

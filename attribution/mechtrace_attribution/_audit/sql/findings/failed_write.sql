@@ -1,4 +1,5 @@
--- A write failed, and no later write in its run stored that key.
+-- One row for each write that failed, where no later write in its run stored that key.
+-- Input: _written
 WITH
 failed AS (
     SELECT w.*, e.by_model, e.trace_id, e.span_id
@@ -18,7 +19,7 @@ SELECT
     'raised' AS cause,
     coalesce(_quoted(coalesce(s.status_message, s.error_type)), 'no reason was recorded') AS detail,
     coalesce(ever.event > f.event, false) AS fixed
-FROM failed f JOIN _known s USING (trace_id, span_id)
+FROM failed f JOIN _spans s USING (trace_id, span_id)
 LEFT JOIN last ever ON ever.sign = hash('key', f.artifact)
 LEFT JOIN last retry ON retry.sign = hash('key in run', f.artifact, f.run_id)
 -- With no key, a retry is the same content under the id that the store then gave it; or, since a

@@ -1,4 +1,5 @@
--- A run read a version, another run replaced it, and the first wrote over that without reading again.
+-- One row for each write over a version that its run had not seen: the run read an older one, and another run replaced that.
+-- Input: _links
 WITH
 overwrites AS MATERIALIZED (
     SELECT lost.version, lost.artifact, lost.run_id AS victim, lost.since_ns,

@@ -1,4 +1,5 @@
--- A read by key found nothing, though a traced version was current throughout it.
+-- One row for each read by key that found nothing, though a traced version was current throughout it.
+-- Input: _traced
 WITH lost AS (
     SELECT v.version, v.is_current, r.event, r.start_ns, v.since_ns
     FROM (

@@ -1,4 +1,5 @@
--- A run failed, a current version matches its input closely, and it was not read.
+-- One row for each failed run whose input closely matches a current version that it did not read.
+-- Input: _asked_terms
 WITH
 asked AS MATERIALIZED (
     SELECT r.run_id, r.scope, r.start_ns, r.end_ns, t.term, t.grade, count(*) OVER w AS terms, count(*) FILTER (t.grade > 0) OVER w AS particular

@@ -1,4 +1,5 @@
--- While a version was current, `grace` later runs of its scope finished, and no later run read it.
+-- One row for each version that no later run read, though `grace` later runs of its scope finished while it was current.
+-- Input: _traced
 WITH
 unread AS MATERIALIZED (
     SELECT * FROM _versions ANTI JOIN _reuse USING (version) WHERE traced AND channel <> 'session' AND NOT _is_empty(hash)

@@ -1,4 +1,5 @@
--- A run read a version and recorded the prompts of its later model calls, and none holds it.
+-- One row for each version that a run read, and that none of the recorded prompts of its later model calls holds.
+-- Input: _quoted_in
 SELECT u.version, u.event, 'not_in_prompt' AS cause, NOT v.is_current OR coalesce(d.ns > u.start_ns, false) AS fixed
 FROM _uses u
 JOIN _versions v USING (version)

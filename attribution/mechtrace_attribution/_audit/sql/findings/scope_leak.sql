@@ -1,5 +1,6 @@
--- A read returned an item of a scope that it did not ask for: one that it names, or, if
--- across/2_occurrences.sql finds its owner, one that this scope never wrote.
+-- One row for each hit of a scope that its read did not ask for: one that the hit names, or, if
+-- totals/_occurrences.sql finds its owner, one that this scope never wrote.
+-- Input: _links
 WITH
 unwritten AS MATERIALIZED (
     SELECT l.* FROM _links l ANTI JOIN (FROM _written WHERE NOT failed AND NOT deletes) USING (scope, channel, key, hash)

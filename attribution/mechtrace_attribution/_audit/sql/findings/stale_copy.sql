@@ -1,5 +1,6 @@
--- After an update, the old value lives on in another current memory or skill about the same subject.
+-- One row for each current memory or skill in which an old value lives on after an update about the same subject.
 -- A file that keeps it through many edits has one finding, on the first of those versions.
+-- Input: _holders
 WITH
 restored AS (
     SELECT o.change, b.since_ns AS ns

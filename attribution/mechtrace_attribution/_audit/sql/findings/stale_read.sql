@@ -1,4 +1,5 @@
--- A read that began after a version was replaced or deleted returned it.
+-- One row for each hit of a version that had been replaced or deleted before its read began.
+-- Input: _links
 WITH
 late AS MATERIALIZED (
     SELECT l.*, e.frozen, if(e.scope = l.scope, e.place, NULL) AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns, v.end_host

@@ -1,4 +1,5 @@
--- After an update, a run's tool arguments or output carry the old value. `_uses_in` is in text/functions.py.
+-- One row for each tool call or output that carries an old value after its update. `_uses_in` is in text/functions.py.
+-- Input: _old_values
 WITH
 said AS (
     SELECT a.act, a.run_id, a.at_ns, o.artifact, o.value

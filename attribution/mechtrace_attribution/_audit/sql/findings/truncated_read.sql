@@ -1,4 +1,5 @@
--- A read returned only the start of the current version, or its loader said that it did.
+-- One row for each hit that is only the start of the current version, or whose loader said that it was.
+-- Input: _links
 WITH whole AS (SELECT artifact, version, max(start_ns) AS ns FROM _links WHERE NOT truncated AND NOT said_cut AND hash IS NOT NULL GROUP BY ALL)
 SELECT
     l.version,

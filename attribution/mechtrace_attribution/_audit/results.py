@@ -1,0 +1,98 @@
+"""The one reader of the analysis. It has the stored one brought up to date when a query first needs it."""
+
+import dataclasses
+import logging
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from mechtrace._interface import ToolMap
+from mechtrace_attribution._audit import derived, read_only
+from mechtrace_attribution._audit.database import StepError
+from mechtrace_attribution._audit.inputs import Inputs
+from mechtrace_attribution._audit.tables import PUBLIC, Tables
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._store.ingest import up_to_date
+
+# Below this, an analysis is too quick for anyone to mind that it is not kept.
+_WORTH_KEEPING = 100_000
+
+_log = logging.getLogger("mechtrace")
+
+
+class Results(Tables):
+    def __init__(self, inputs: Inputs, *, keep: bool = True) -> None:
+        """With `keep=False`, nothing is written to the store."""
+        index = derived.stored(inputs)
+        super().__init__(inputs, index if index is not None and index.is_of(inputs) else None)
+        self._keep = keep
+
+    def define_for(self, sql: str) -> None:
+        if self.index is None and self.needs_analysis(sql):
+            self.analyse()
+        super().define_for(sql)
+
+    def analyse(self) -> None:
+        if self.index is not None:
+            return
+        if self._keep:
+            try:
+                self.index = derived.updated(self.inputs)
+                return
+            except (OSError, StepError) as error:
+                if not isinstance(error.__cause__ or error, OSError | duckdb.IOException):
+                    raise
+                if self.inputs.spans >= _WORTH_KEEPING:
+                    _log.warning("This analysis cannot be kept for the next: %s", error)
+        self.index = derived.updated_elsewhere(self.inputs, Path(tempfile.mkdtemp(dir=self.scratch)))
+
+    def user_query(self, sql: str) -> pl.DataFrame:
+        try:
+            select = read_only.select_in(self.db, sql)
+            self.define_for(select)
+            with read_only.reading(self.db, select):
+                return pl.DataFrame(_with_intervals_as_text(self.db.sql(sql)).pl())
+        except duckdb.CatalogException as error:
+            hint = f"\nThe views are: {', '.join(PUBLIC)}" if "Table with name" in str(error) else ""
+            raise MechtraceError(f"{error}{hint}") from None
+        except (duckdb.ParserException, duckdb.BinderException) as error:
+            raise MechtraceError(str(error)) from None
+        except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
+            raise StepError(str(error)) from None
+
+    def has_lost_files(self) -> bool:
+        """Whether a segment or a folder that it reads has been deleted."""
+        folders = [] if self.index is None else map(self.index.path, self.index.folders())
+        return not all(map(os.path.exists, [*self.inputs.segments, *folders]))
+
+    def is_damaged(self) -> bool:
+        """Whether the files of the analysis have changed. If so, the next reader makes them again."""
+        if self.index is None or derived.is_whole(self.index):
+            return False
+        derived.discard_if_damaged(self.inputs)
+        return True
+
+
+def unmapped(store: Path, segments: Iterable[Path] | None = None) -> Results:
+    """For queries of spans and runs as they were recorded, with no mapping, in all or some segments."""
+    inputs = Inputs.of(store, up_to_date(store, quiet=segments is not None), tools=ToolMap())
+    if segments is not None:
+        inputs = dataclasses.replace(
+            inputs, segments={str(path): inputs.segments.get(str(path), 0) for path in segments}
+        )
+    return Results(inputs, keep=False)
+
+
+def _with_intervals_as_text(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Polars has no type for DuckDB's intervals, and `end_time - start_time` is a natural thing to ask."""
+    types = [str(kind) for kind in result.types]
+    if not any("INTERVAL" in kind for kind in types):
+        return result
+    quoted = ('"' + name.replace('"', '""') + '"' for name in result.columns)
+    casts = (f"#{n}::{kind.replace('INTERVAL', 'VARCHAR')}" for n, kind in enumerate(types, 1))
+    return result.project(", ".join(f"{cast} AS {name}" for cast, name in zip(casts, quoted, strict=True)))

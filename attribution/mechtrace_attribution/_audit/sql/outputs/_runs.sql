@@ -1,0 +1,2 @@
+-- One row for each run.
+FROM _runs ORDER BY start_ns

@@ -1,0 +1,22 @@
+-- Each file in findings/ selects one row for each time its fault showed, with some of these columns.
+
+CREATE TABLE _faults (
+    kind VARCHAR,
+    version BIGINT,       -- the version at fault; a failed write has none, and gives `event` and `item`
+    event BIGINT,         -- the read or write that shows it
+    item BIGINT,
+    run_id VARCHAR,       -- these three, if the span at fault is no read or write; `event` is then the route
+    trace_id VARCHAR,
+    span_id VARCHAR,
+    mixed BOOLEAN,
+    other_event BIGINT,   -- a second span that belongs to the evidence
+    other_run_id VARCHAR, -- a second run that it touched
+    cause VARCHAR,        -- picks the registry's sentence and advice
+    detail VARCHAR,       -- goes into that sentence
+    scope VARCHAR,        -- if not the artifact's
+    seen_ns BIGINT,       -- if not the end of `event`
+    fixed BOOLEAN,
+    from_ns BIGINT,       -- these three are for totals/_occurrences.sql: the start of the time that it rests on,
+    asked UBIGINT,        -- the request of a read that may have leaked,
+    clue VARCHAR          -- and the text that must name the owner for it to be a leak
+);

@@ -1,0 +1,60 @@
+-- One row for each time that a fault showed. This settles the suspected faults that turn on what other
+-- scopes did, and adds those about tools.
+WITH
+-- Not if a write of unknown scope may have changed the key meanwhile.
+misreads AS (
+    SELECT o.* FROM _suspected o
+    WHERE kind IN ('stale_read', 'lost_write')
+        AND NOT EXISTS (FROM _stray_writes w WHERE w.channel = o.channel AND w.key = o.key AND w.end_ns BETWEEN o.from_ns AND o.seen_ns)
+),
+-- Not if a read that could not be linked to it may have returned it.
+unread AS (
+    SELECT o.* FROM _suspected o
+    WHERE kind = 'never_read'
+        AND NOT EXISTS (FROM _retrieved r WHERE r.sign = o.hash AND r.ns >= o.from_ns)
+        AND NOT EXISTS (FROM _retrieved r WHERE r.sign = o.key AND r.ns >= o.from_ns)
+        AND NOT EXISTS (
+            FROM _stray_reads r
+            WHERE r.channel = o.channel AND r.key = o.key AND (r.home, r.source) <> (o.home, o.source) AND r.ns > o.from_ns
+                AND coalesce(r.hash = o.hash, true)
+        )
+),
+unwritten AS MATERIALIZED (FROM _suspected WHERE kind = 'scope_leak' AND cause = 'matched'),
+owners AS (
+    SELECT channel, key, hash, min(home) AS owner, min(written_ns) AS written_ns, min(event) AS write_event
+    FROM _authored SEMI JOIN unwritten USING (channel, key, hash)
+    GROUP BY ALL
+    HAVING count(*) = 1 AND bool_and(scope_known)
+),
+leaks AS (
+    FROM _suspected WHERE kind = 'scope_leak' AND cause = 'named'
+    UNION ALL
+    SELECT o.* REPLACE (write_event AS other_event, _quoted(owner) AS detail)
+    FROM unwritten o JOIN owners USING (channel, key, hash)
+    WHERE owner <> o.scope AND written_ns < o.from_ns
+        AND (clue IS NULL OR (length(owner) >= 3 AND owner <> 'default' AND contains(clue, lower(owner))))
+),
+stale_skills AS (
+    SELECT s.* REPLACE (
+        concat(if(o.declared AND o.change <> 'absent', 'declared_', 'named_'), if(o.change = 'schema', 'schema', 'gone')) AS cause,
+        concat(_quoted(o.tool), CASE o.change
+            WHEN 'schema' THEN concat(': ', o.detail)
+            WHEN 'removed' THEN ', which was no longer offered'
+            WHEN 'absent' THEN ', which was never offered'
+            ELSE concat(', which had been ', o.change, if(o.change = 'renamed', ' to ', ' into '), array_to_string(o.heirs, ', '))
+        END) AS detail,
+        s.fixed OR o.until_ns IS NOT NULL AS fixed
+    )
+    FROM _suspected s JOIN _skill_outages o USING (version_id) JOIN _run_agents a ON a.run_id = s.run_id AND a.agent = o.agent
+    WHERE s.kind = 'stale_skill' AND a.start_ns >= o.from_ns AND a.start_ns < coalesce(o.until_ns, _never())
+)
+FROM _suspected WHERE kind NOT IN ('stale_read', 'lost_write', 'never_read', 'scope_leak', 'stale_skill')
+UNION ALL FROM misreads
+UNION ALL FROM unread
+UNION ALL FROM stale_skills
+-- A leak is fixed once the same request no longer returns it.
+UNION ALL SELECT o.* REPLACE (r.ns > max(o.from_ns) OVER (PARTITION BY o.version_id, o.asked) AS fixed) FROM leaks o JOIN _last_asked r USING (asked)
+UNION ALL BY NAME
+SELECT _finding_id(kind, if(kind = 'tool_neighbour', NULL, scope), tool) AS id, * EXCLUDE (tool),
+    'tool' AS channel, '' AS source, tool AS key, concat('tool ', _quoted(tool)) AS subject
+FROM (FROM _invalid_calls UNION ALL BY NAME FROM _tool_neighbours)

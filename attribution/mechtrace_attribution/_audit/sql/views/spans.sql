@@ -1,0 +1,31 @@
+-- One row for each span that was not pruned.
+SELECT
+    s.span_id,
+    s.parent_id,
+    s.run_id,
+    s.name,
+    s.kind,
+    coalesce(s.scope, r.scope, 'default') AS scope,
+    _time(s.start_ns) AS start_time,
+    _time(s.end_ns) AS end_time,
+    (s.end_ns - s.start_ns) / 1e6 AS duration_ms,
+    s.failed,
+    if(s.failed, coalesce(s.status_message, s.error_type), NULL) AS error,
+    s.key,
+    s.source,
+    s.query,
+    coalesce(s.tool_arguments, s.input, s.attributes ->> '$."input.value"', s.prompt) AS input,
+    coalesce(s.tool_result, s.output, s.attributes ->> '$."output.value"', s.reply) AS output,
+    s.tool_name,
+    coalesce(s.model, s.attributes ->> '$."llm.model_name"') AS model,
+    coalesce(s.input_tokens, try_cast(s.attributes ->> '$."llm.token_count.prompt"' AS BIGINT)) AS input_tokens,
+    coalesce(s.output_tokens, try_cast(s.attributes ->> '$."llm.token_count.completion"' AS BIGINT)) AS output_tokens,
+    s.score,
+    s.attributes::JSON AS attributes,
+    s.resource::JSON AS resource,
+    s.trace_id,
+    s.start_ns,
+    s.end_ns,
+    _tool_names(coalesce(_tool_definitions(s.attributes), try(from_json_strict(s.offered, '["JSON"]')))) AS tools_offered
+FROM _spans s LEFT JOIN _runs r USING (run_id)
+WHERE NOT s.pruned

@@ -1,0 +1,110 @@
+"""Chooses the scopes to analyse again, packs them into buckets, and partitions their spans."""
+
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mechtrace_attribution._audit.database import Database, from_files
+from mechtrace_attribution._audit.index import PLACES, Index
+
+# The weight of a bucket. A span weighs 1, and so do 1,000 bytes of tools' arguments and results.
+SIZE = 200_000
+SPARE_BUCKETS = 8
+
+# Each batch adds a file to each bucket. DuckDB's own partitioned write would sort all the spans on disk.
+_BATCH_BYTES = 256 * 2**20
+_PARQUET = {
+    "compression": "zstd",
+    "compression_level": 1,
+    "use_dictionary": False,
+    "write_statistics": ["start_ns"],
+}
+_SCOPES = """
+SELECT scope, hash($settings::VARCHAR, bit_xor(hash(unit, digest))) AS digest, sum(weight)::BIGINT AS weight
+FROM _unit_scopes GROUP BY scope
+"""
+_EXPIRED = "SELECT DISTINCT scope, bucket {files} WHERE is_current AND until_ns <= $now"
+_PARTITIONED = """
+SELECT s.*, t.bucket FROM _for_buckets s JOIN _targets t ON t.unit = _unit(s.run_id, s.trace_id, s.span_id)
+"""
+
+
+def places(
+    tables: Database, before: Index, settings: str, now: int, size: int
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The places of `before` that stay, and the new ones. `settings` is all else that results rest on."""
+    scopes = tables.query(_SCOPES, {"settings": settings})
+    same = before.places.filter("live").join(scopes, ["scope", "digest"], "semi")
+    if now < before.latest_ns:  # what had expired may be current again
+        same = same.clear()
+    elif len(same):
+        expired = tables.query(_EXPIRED.format(files=from_files(before.files("_versions"))), {"now": now})
+        same = same.join(expired, ["scope", "bucket"], "anti")
+    same = same.filter(pl.col("bucket").is_in(_worth_keeping(before.places, same, size).implode()))
+    live = pl.col("live") & pl.col("scope").is_in(same["scope"].implode())
+    kept = before.places.with_columns(live).filter(pl.col("live").any().over("bucket"))
+    taken = set(kept["bucket"])
+    free = (number for number in itertools.count() if number not in taken)
+    packed = _packed(scopes.join(same, "scope", "anti"), free, size)
+    return kept, pl.DataFrame(packed, PLACES, orient="row")
+
+
+def _worth_keeping(old: pl.DataFrame, staying: pl.DataFrame, size: int) -> pl.Series:
+    """Not the buckets that most of their scopes have left, nor small ones once there are many."""
+    whole = old.group_by("bucket").agg(whole=pl.col("weight").sum())
+    left = staying.group_by("bucket").agg(pl.col("weight").sum()).join(whole, "bucket")
+    small = pl.col("weight") < size / 4
+    return left.filter(pl.col("weight") >= pl.col("whole") / 2, ~small | (small.sum() <= SPARE_BUCKETS))[
+        "bucket"
+    ]
+
+
+def _packed(scopes: pl.DataFrame, numbers: Iterator[int], size: int) -> Iterator[tuple[object, ...]]:
+    """The largest first. A scope is never split, so one that is over the size is a bucket by itself."""
+    bucket, held = next(numbers), 0
+    for scope, digest, weight in scopes.sort("weight", "scope", descending=True).iter_rows():
+        if held and held + weight > size:
+            bucket, held = next(numbers), 0
+        held += weight
+        yield scope, digest, weight, bucket, True
+
+
+def partition(tables: Database, folder: str) -> dict[int, list[str]]:
+    """Writes each unit of `_targets` to its buckets' files, so that no job reads the whole store."""
+    files: dict[int, list[str]] = defaultdict(list)
+    opener = next((system.open for system in tables.inputs.filesystems if "://" in folder), open)
+
+    def write(number: int, spans: pa.Table, bucket: int, rows: pl.Series) -> None:
+        files[bucket].append(path := f"{folder}/{bucket}-{number}.parquet")
+        with opener(path, "wb") as file:
+            pq.write_table(spans.take(rows.to_arrow()), file, store_schema=False, **_PARQUET)
+
+    # Left to its estimates, the planner may hold the spans in memory rather than their targets.
+    tables.db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for number, batch in enumerate(_batches(tables.db.sql(_PARTITIONED).to_arrow_reader(2048))):
+            groups = pl.DataFrame(batch.select(["bucket"])).with_row_index().group_by("bucket").all()
+            list(
+                pool.map(
+                    write, itertools.repeat(number), itertools.repeat(batch.drop_columns("bucket")), *groups
+                )
+            )
+    return files
+
+
+def _batches(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        size += piece.get_total_buffer_size()
+        if size >= _BATCH_BYTES:
+            yield pa.Table.from_batches(held).combine_chunks()
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held).combine_chunks()
