@@ -11,7 +11,7 @@ test: lint browser .venv/hermes/.installed .venv/logfire/.installed
 
 stress: .venv/.installed-dev
 	MECHTRACE_STRESS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
-		tests/faults tests/attribution/retention tests/attribution/audit/test_groups.py $(ARGS)
+		tests/faults tests/attribution/retention tests/attribution/audit/test_buckets.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._queries.run_detail import Pathway, SpanDetail
 from mechtrace_attribution._results import Experiment, Verdict
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.ingest import ensure_store, up_to_date, verified
+from mechtrace_attribution._store.ingest import ensure_store, up_to_date
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
@@ -162,7 +162,7 @@ class Store:
 
     def _current(self) -> Results:
         inputs = Inputs.of(self.path, up_to_date(self.path, quiet=True), self._rules)
-        if self._results is None or self._results.inputs != inputs or self._results.has_lost_files():
+        if self._results is None or self._results.inputs != inputs or self._results.is_unusable():
             self._results = Results(inputs)
         return self._results
 
@@ -176,8 +176,6 @@ class Store:
                 except Outdated:
                     pass
                 except FAILURES:
-                    lost = up_to_date(self.path, quiet=True).lost
-                    if lost == verified(self.path).lost and not results.is_damaged():
+                    if not results.check_files():
                         raise
-                    self._results = None
             return question(self._current(), *arguments)

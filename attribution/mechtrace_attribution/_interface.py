@@ -32,7 +32,7 @@ from mechtrace_attribution._views.findings import FIXED, UNRESOLVED, board, with
 from mechtrace_attribution._views.overview import Trend
 from mechtrace_attribution._views.pair import Pair, PairedSpan, Row
 from mechtrace_attribution._views.runs import LABEL, STATUSES, run_list, without_settled
-from mechtrace_attribution._views.snapshot import Snapshot
+from mechtrace_attribution._views.snapshot import Snapshot, on_snapshot
 from mechtrace_attribution._wording import plural, some
 
 __all__ = [
@@ -77,6 +77,7 @@ __all__ = [
     "judge",
     "marked",
     "memory",
+    "on_snapshot",
     "overview",
     "pair",
     "plural",

@@ -93,6 +93,8 @@ def create_app(store: Store) -> Dash:
         search = redraw["search"] if redraw and ctx.triggered_id == "redraw" else search
         page, generation = _PAGES.get(path or "/"), 0
         follows = redraw is None or getattr(page, "FOLLOWS", False)
+        if page and hasattr(page, "prepare"):
+            live.note_use(page.prepare)
         try:
             generation, snapshot = live.numbered()
             query = dict(parse_qsl((search or "").removeprefix("?")))

@@ -15,13 +15,19 @@ T = TypeVar("T")
 _LOOK_SECONDS = 0.3
 _IDLE_SECONDS = 120  # with no page open for this long, a server only receives spans
 _STOP_SECONDS = 2
+_PAGES_IN_USE = 2
+
+Preparation = Callable[[Snapshot], object]
 
 _log = logging.getLogger("mechtrace")
 
 
 class Live:
-    def __init__(self, store: Store, preparations: Sequence[Callable[[Snapshot], object]]) -> None:
+    def __init__(self, store: Store, preparations: Sequence[Preparation]) -> None:
+        """A snapshot is ready once the pages in use are prepared. The others are, while nothing changes."""
         self._store, self._preparations = store, preparations
+        self._in_use: list[Preparation] = []
+        self._unprepared: list[Preparation] = []
         self._changed = threading.Condition()
         self._ready: Snapshot | None = None
         self._tried: Snapshot | None = None  # the newest: ready, being audited, or failed
@@ -51,6 +57,10 @@ class Live:
                 if problem := self._unreadable or self._failure:
                     raise MechtraceError(problem)
                 self._changed.wait()
+
+    def note_use(self, preparation: Preparation) -> None:
+        others = [one for one in self._in_use if one is not preparation]
+        self._in_use = [preparation, *others][:_PAGES_IN_USE]
 
     def answer(self, respond: Callable[[], T]) -> T:
         """What `respond` gives. It is called again if the snapshot that it used was withdrawn meanwhile."""
@@ -97,7 +107,9 @@ class Live:
         while not self._stopping.wait(pause):
             began = time.monotonic()
             if began - self._asked < _IDLE_SECONDS and (snapshot := self._look()):
-                self._prepare(snapshot)
+                self._make_ready(snapshot)
+            elif self._unprepared and (ready := self._ready):
+                self._prepare(ready, self._unprepared.pop(0))
             # Under a steady flow of spans, this leaves the pages and the receiver a share of the time.
             pause = max(_LOOK_SECONDS, (time.monotonic() - began) / 4)
 
@@ -116,25 +128,30 @@ class Live:
             self._tried, self._behind_since, self._failure = snapshot, time.monotonic(), None
             return snapshot
 
-    def _prepare(self, snapshot: Snapshot) -> None:
+    def _make_ready(self, snapshot: Snapshot) -> None:
         failure = None
         try:
             snapshot.analyse()
         except Exception as error:
             failure = str(error)
-        for prepare in () if failure else self._preparations:
-            if self._stopping.is_set():
-                return
-            if snapshot.is_withdrawn():
-                break
-            try:
-                prepare(snapshot)
-            except Exception as error:  # that page meets it again and shows it; the others still work
-                if not (self._stopping.is_set() or snapshot.is_withdrawn()):
-                    _log.warning("%s could not be prepared: %s", prepare.__module__, error)
+        in_use = self._in_use
+        for preparation in () if failure else in_use:
+            self._prepare(snapshot, preparation)
+        self._unprepared = [one for one in self._preparations if one not in in_use]
         with self._changed:
             if not snapshot.is_withdrawn():
                 self._failure, self._behind_since = failure, None
                 if failure is None:
                     self._ready, self._generation = snapshot, self._generation + 1
             self._changed.notify_all()
+
+    def _prepare(self, snapshot: Snapshot, preparation: Preparation) -> None:
+        def is_wanted() -> bool:
+            return not (self._stopping.is_set() or snapshot.is_withdrawn())
+
+        try:
+            if is_wanted():
+                preparation(snapshot)
+        except Exception as error:  # that page meets it again and shows it; the others still work
+            if is_wanted():
+                _log.warning("%s could not be prepared: %s", preparation.__module__, error)

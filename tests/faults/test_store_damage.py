@@ -10,7 +10,7 @@ import pytest
 
 import mechtrace_attribution as ma
 from mechtrace._export._inbox import HEADER
-from mechtrace_attribution._audit.groups import cache
+from mechtrace_attribution._audit.stages import buckets
 from mechtrace_attribution._store import damage
 from mechtrace_attribution._store.ingest import up_to_date, verified
 from tests.faults.stores import START, STRESS, files_of, frame, held, named, with_segments
@@ -194,7 +194,7 @@ def test_a_fuzzed_manifest_is_refused_or_read_and_no_span_is_destroyed(tmp_path)
 @pytest.mark.parametrize("in_groups", [False, True])
 def test_no_finding_rests_on_what_a_rotten_segment_held(story, monkeypatch, in_groups):
     monkeypatch.setattr(damage, "_SMALL_STORE", 0)
-    monkeypatch.setattr(cache, "LARGE_SPANS", 1 if in_groups else 10**9)
+    monkeypatch.setattr(buckets, "SIZE", 1 if in_groups else 10**9)
     story.write("tea", "Likes green tea")
     story.write("host", "db-17")
     story.write("host", "db-42")

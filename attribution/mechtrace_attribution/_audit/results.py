@@ -17,7 +17,7 @@ from mechtrace_attribution._audit.database import StepError
 from mechtrace_attribution._audit.inputs import Inputs
 from mechtrace_attribution._audit.tables import PUBLIC, Tables
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store.ingest import up_to_date
+from mechtrace_attribution._store.ingest import up_to_date, verified
 
 # Below this, an analysis is too quick for anyone to mind that it is not kept.
 _WORTH_KEEPING = 100_000
@@ -30,7 +30,7 @@ class Results(Tables):
         """With `keep=False`, nothing is written to the store."""
         index = derived.stored(inputs)
         super().__init__(inputs, index if index is not None and index.is_of(inputs) else None)
-        self._keep = keep
+        self._keep, self._is_damaged = keep, False
 
     def define_for(self, sql: str) -> None:
         if self.index is None and self.needs_analysis(sql):
@@ -65,17 +65,19 @@ class Results(Tables):
         except (duckdb.Error, pl.exceptions.PolarsError, pa.ArrowException) as error:
             raise StepError(str(error)) from None
 
-    def has_lost_files(self) -> bool:
-        """Whether a segment or a folder that it reads has been deleted."""
+    def is_unusable(self) -> bool:
+        """Whether a segment or a folder that it reads has been deleted, or was found damaged."""
         folders = [] if self.index is None else map(self.index.path, self.index.folders())
-        return not all(map(os.path.exists, [*self.inputs.segments, *folders]))
+        return self._is_damaged or not all(map(os.path.exists, [*self.inputs.segments, *folders]))
 
-    def is_damaged(self) -> bool:
-        """Whether the files of the analysis have changed. If so, the next reader makes them again."""
-        if self.index is None or derived.is_whole(self.index):
-            return False
-        derived.discard_if_damaged(self.inputs)
-        return True
+    def check_files(self) -> bool:
+        """For after a failed query: whether damage explains it. If so, the next reader does without it."""
+        store = self.inputs.store
+        self._is_damaged = up_to_date(store, quiet=True).lost != verified(store).lost
+        if self.index is not None and not derived.is_whole(self.index):
+            self._is_damaged = True
+            derived.discard_if_damaged(self.inputs)
+        return self._is_damaged
 
 
 def unmapped(store: Path, segments: Iterable[Path] | None = None) -> Results:

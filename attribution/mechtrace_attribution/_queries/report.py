@@ -51,7 +51,7 @@ items AS (
 )
 SELECT s.* EXCLUDE (finding_id), i.content
 FROM shown s LEFT JOIN items i USING (trace_id, span_id)
-QUALIFY row_number() OVER (PARTITION BY s.trace_id, s.span_id, s.role ORDER BY i.rank) = 1
+QUALIFY row_number() OVER (PARTITION BY s.trace_id, s.span_id, s.role ORDER BY i.rank, i.content) = 1
 ORDER BY s."time", s.at_fault
 """
 

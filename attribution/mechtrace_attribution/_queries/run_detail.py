@@ -28,9 +28,10 @@ SELECT run_id, pruned FROM _runs WHERE starts_with(run_id, $id) ORDER BY run_id 
 """
 
 # Segments are roughly in order of time, so with these bounds the wide columns of few row groups are read.
-_EXTENT = (
-    "SELECT min(start_ns) AS first, max(start_ns) AS last FROM _spans WHERE run_id IS NOT DISTINCT FROM $run"
-)
+_EXTENT = """
+SELECT coalesce(min(start_ns - early_ns), 0) AS first, coalesce(max(end_ns + late_ns), _never()) AS last
+FROM _runs WHERE run_id = $run
+"""
 
 _TREE = """
 WITH
@@ -151,9 +152,18 @@ def run(tables: Tables, run_id: str) -> dict[str, Any]:
     return row | {"labels": json.loads(row["labels"] or "{}")}
 
 
+def extent(tables: Tables, run_id: str | None) -> dict[str, int]:
+    """The `first` and `last` time at which a span of the run may start."""
+    return tables.query(_EXTENT, {"run": run_id}).row(0, named=True)
+
+
 def tree(tables: Tables, run_id: str | None) -> pl.DataFrame:
     this = {"run": None if run_id is None else whole_id(tables, run_id)}
-    return in_tree_order(tables.query(_TREE, this | tables.query(_EXTENT, this).row(0, named=True)))
+    return in_tree_order(tables.query(_TREE, this | extent(tables, this["run"])))
+
+
+def findings(tables: Tables, run_id: str) -> pl.DataFrame:
+    return tables.query("FROM findings WHERE list_contains(run_ids, $run)", {"run": run_id})
 
 
 def reads(tables: Tables, run_id: str) -> pl.DataFrame:

@@ -57,7 +57,8 @@ items AS (
     UNION ALL SELECT finding_id, trace_id, span_id, input, 5 FROM shown JOIN runs USING (trace_id, span_id)
 ),
 best AS (
-    SELECT finding_id, trace_id, span_id, arg_min_null(content, rank) AS text, min(rank) < 4 AS is_item
+    SELECT finding_id, trace_id, span_id, arg_min_null(content, (rank, content)) AS text,
+        min(rank) < 4 AS is_item
     FROM items GROUP BY ALL
 )
 SELECT finding_id, role, at_fault, run_id, span_id, name, "time", age, total, is_item, run_scope,

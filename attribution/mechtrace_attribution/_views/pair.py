@@ -14,8 +14,6 @@ from mechtrace_attribution._views.snapshot import Snapshot
 _WINDOW = 200  # matching is at best quadratic, so it looks this many spans ahead
 _PAIRS_KEPT = 4
 
-_EXTENT = "SELECT min(start_ns) AS first, max(start_ns) AS last FROM _spans WHERE run_id = $run"
-
 # This needs no audit, which a rerun's store has not had.
 _SPANS = """
 SELECT s.trace_id, s.span_id, s.parent_id, s.kind, s.name, s.key, s.query, s.input, s.output, s.failed,
@@ -82,7 +80,7 @@ def _pair(store: Snapshot, a: str, b: str) -> Pair:
 def _steps(store: Snapshot, run_id: str) -> tuple[dict[str, Any], list[PairedSpan]]:
     run = store.run(run_id)
     this = {"run": run["run_id"]}
-    this |= store.query(_EXTENT, this).row(0, named=True)
+    this |= store.extent(run["run_id"])
     spans = in_tree_order(store.query(_SPANS, this | {"root": run["span_id"]}))
     kept_tools = {digest: _kept_tools(store, digest) for digest in spans["catalogue"].drop_nulls().unique()}
     return run, [

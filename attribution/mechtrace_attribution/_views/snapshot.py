@@ -12,8 +12,8 @@ from mechtrace_attribution._audit.database import FAILURES
 from mechtrace_attribution._audit.inputs import removals_of
 from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._queries import run_detail
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.ingest import up_to_date, verified
 from mechtrace_attribution._store.manifest import Manifest
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ T = TypeVar("T")
 # A span outside any run is known by its own id.
 _PRUNED = """
 SELECT run_id AS id FROM _runs WHERE pruned
-UNION ALL SELECT span_id FROM _spans WHERE pruned AND run_id IS NULL
+UNION ALL SELECT span_id FROM _spans WHERE detail < 0 AND pruned AND run_id IS NULL
 """
 
 
@@ -30,7 +30,7 @@ class Snapshot(Store):
         """What is still good of an `earlier` snapshot of the same store is kept."""
         self.path, self._rules = store.path, store._rules
         self._results: Results = store._current()
-        self._withdrawn = self._is_damaged = False
+        self._withdrawn = False
         self._experiments = reruns.results(store.path, reruns.EXPERIMENTS)
         shared = earlier if earlier is not None and earlier._results is self._results else None
         self._lock = shared._lock if shared else threading.Lock()
@@ -42,6 +42,12 @@ class Snapshot(Store):
 
     def analyse(self) -> None:
         self._ask(Results.analyse)
+
+    def extent(self, run_id: str) -> dict[str, int]:
+        return self._ask(run_detail.extent, run_id)
+
+    def findings_in(self, run_id: str) -> pl.DataFrame:
+        return self._ask(run_detail.findings, run_id)
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` gives, worked out once for this snapshot."""
@@ -79,7 +85,7 @@ class Snapshot(Store):
         self._results.db.interrupt()
 
     def _has_lost_spans(self) -> bool:
-        if self._is_damaged or self._results.has_lost_files():
+        if self._results.is_unusable():
             return True
         try:
             return removals_of(Manifest.load(self.path)) != self._results.inputs.removals
@@ -98,6 +104,16 @@ class Snapshot(Store):
             try:
                 return question(self._results, *arguments)
             except FAILURES:
-                lost = up_to_date(self.path, quiet=True).lost
-                self._is_damaged = lost != verified(self.path).lost or self._results.is_damaged()
+                self._results.check_files()
                 raise
+
+
+def on_snapshot(store: Store, question: Callable[[Snapshot], T]) -> T:
+    """What `question` makes of one snapshot, or of a second if the first is withdrawn and fails."""
+    snapshot = Snapshot(store)
+    try:
+        return question(snapshot)
+    except FAILURES:
+        if not snapshot.is_withdrawn():
+            raise
+    return question(Snapshot(store))

@@ -21,12 +21,14 @@ def report(
 ) -> None:
     """Write the audit, with its evidence, as one self-contained HTML file."""
     import mechtrace_attribution as ma
-    from mechtrace_attribution._interface import Snapshot, with_state
+    from mechtrace_attribution._interface import Snapshot, on_snapshot, with_state
     from mechtrace_dashboards._interface import document
 
-    snapshot = Snapshot(ma.open(store, grace=grace, skew=skew, settle=settle))
-    audit = with_state(snapshot.audit(scope=scope, since=since), snapshot)
-    page = document(snapshot, audit, scope, since).encode(errors="replace")
+    def written(snapshot: Snapshot) -> tuple[ma.Audit, bytes]:
+        audit = with_state(snapshot.audit(scope=scope, since=since), snapshot)
+        return audit, document(snapshot, audit, scope, since).encode(errors="replace")
+
+    audit, page = on_snapshot(ma.open(store, grace=grace, skew=skew, settle=settle), written)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(page)

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Pathway, Store
-from mechtrace_attribution._interface import Snapshot, marked
+from mechtrace_attribution._interface import Snapshot, marked, on_snapshot
 from mechtrace_cli._render.output import (
     SEVERITY_STYLES,
     Piece,
@@ -24,11 +24,13 @@ _MAX_INDENT = 30
 
 
 def print_run(opened: Store, run_id: str, *, as_json: bool) -> None:
-    store = Snapshot(opened)
+    on_snapshot(opened, lambda store: _print_run(store, run_id, as_json))
+
+
+def _print_run(store: Snapshot, run_id: str, as_json: bool) -> None:
     run = store.run(run_id)
     spans, reads = store.tree(run["run_id"]), store.reads(run["run_id"])
-    findings = store.audit().findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
-    findings = marked(findings, store.path)
+    findings = marked(store.findings_in(run["run_id"]), store.path)
     pathway = store.pathway(run["run_id"])
     if as_json:
         score = {

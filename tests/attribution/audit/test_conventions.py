@@ -171,7 +171,7 @@ def test_a_corpus_gives_hits_and_causes_no_finding(agent):
     assert store.sql("select key, kind from findings").rows() == [("host", "never_used")]
     hits = store.sql("select distinct key, content_hash from reads where source = 'kb' order by 1").rows()
     assert hits == [("2", content_hash(copied)), ("bare", None), ("doc", content_hash(copied))]
-    assert store.sql("select words from _returned where key = '2'")["words"][0] == count_words(copied)
+    assert store.sql("select words from _links where key = '2'")["words"][0] == count_words(copied)
     odd = store.sql("select found from reads where scope = 'bo' order by start_time")
     assert odd["found"].to_list() == [False, None, None, None]
 

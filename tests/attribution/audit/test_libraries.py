@@ -2,13 +2,14 @@
 
 import json
 import random
+import shutil
 
 import pytest
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._audit.groups import cache
+from mechtrace_attribution._audit.stages import buckets
 from tests.attribution.audit.tangle import results
 from tests.attribution.audit.test_conventions import NEW, OLD, Agent, findings, messages, search, write
 
@@ -316,7 +317,8 @@ def test_strands_memory(agent, monkeypatch):
     assert findings(store) == [("nothing", "never_read")]
     audit = store.audit()
     assert (audit.spans_outside_runs, audit.unscoped_events) == (2, 2)
-    monkeypatch.setattr(cache, "LARGE_SPANS", 1)
+    monkeypatch.setattr(buckets, "SIZE", 1)
+    shutil.rmtree(store.path / "derived")
     assert results(store.audit()) == results(audit)
 
 

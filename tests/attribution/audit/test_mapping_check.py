@@ -7,7 +7,7 @@ import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace._mapping import of_store
 from mechtrace_attribution._audit import mapping_check
-from mechtrace_attribution._audit.groups import cache
+from mechtrace_attribution._audit.stages import buckets
 from tests.attribution.audit.test_mapping import OLD, call, find, mapped, save
 from tests.helpers import cli
 
@@ -105,7 +105,7 @@ def test_a_tool_that_was_never_called(store, called, warned):
 @pytest.mark.parametrize("large", [False, True])
 def test_every_audit_warns_until_a_call_has_the_field(story, monkeypatch, large):
     if large:
-        monkeypatch.setattr(cache, "LARGE_SPANS", 1)
+        monkeypatch.setattr(buckets, "SIZE", 1)
     call("ann", "save", {"name": "host", "body": OLD, "user": "ann"}, "ok")
     call("ann", "find", {"q": "host"}, OSError("disk full"))
     call("ann", "get", None)

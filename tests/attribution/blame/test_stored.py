@@ -10,9 +10,8 @@ import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace._capture._hits import keyed_hits, search_hits
 from mechtrace._reruns import _replay
-from mechtrace_attribution._audit.analysis import Analysis, Rules
+from mechtrace_attribution._audit.results import unmapped
 from mechtrace_attribution._blame import recording
-from mechtrace_attribution._store.ingest import up_to_date
 from tests.helpers import cli, cli_json, script
 from tests.tracing.test_interventions import SHAPES
 
@@ -140,7 +139,7 @@ def test_what_is_missing_or_broken_is_named():
 def recorded_hits(store, value, **request):
     with mt.run() as run, mt.memory_read(**request) as read:
         read.returned(value)
-    return recording.of_run(Analysis(up_to_date(store).paths(store), Rules()), run.id).reads[0]["hits"]
+    return recording.of_run(unmapped(store), run.id).reads[0]["hits"]
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, lambda facts: list(facts.values())])

@@ -11,7 +11,7 @@ from moto.server import ThreadedMotoServer
 from pyspark import SparkConf, SparkContext
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._audit.groups import job
+from mechtrace_attribution._audit.stages import job
 from mechtrace_attribution._triage import decide, triaged
 from tests.attribution.audit.tangle import results, tangle
 from tests.helpers import cli, cli_json, deliver
@@ -66,13 +66,13 @@ def spark(s3):
 
 def test_executors_find_what_duckdb_finds(spark, tangled, monkeypatch):
     expected = results(triaged(ma.open(tangled).audit(), tangled))
-    monkeypatch.setattr(job, "SCOPE_STEPS", None)  # so that this process cannot be the one to audit
+    monkeypatch.setattr(job, "OUTPUTS", None)  # so that this process cannot be the one to audit
     assert results(ma.audit_on_spark(tangled)) == expected
     assert {f["cause"] for f in expected["findings"] if f["kind"] == "scope_leak"} == {"named", "matched"}
     status = spark.statusTracker()
     [stage] = status.getJobInfo(max(status.getJobIdsForGroup())).stageIds
     assert status.getStageInfo(stage).numCompletedTasks >= 4
-    assert list((tangled / "derived").iterdir()) == []
+    assert list((tangled / "derived").glob("spark-*")) == []
 
 
 def test_a_store_on_s3_is_audited_and_left_as_it_was(spark, s3, tangled):

@@ -10,7 +10,6 @@ import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace._export._inbox import seal
 from mechtrace_attribution import _triage
-from mechtrace_attribution._audit.groups import cache
 from mechtrace_attribution._store.ingest import up_to_date
 from tests.attribution.blame.test_stored import blame, failed_run
 from tests.attribution.experiments.test_experiments import AGENTS, SUITE
@@ -93,11 +92,17 @@ def test_all_in_a_store_follows_its_folder(tmp_path, monkeypatch, folder, file, 
         segment.write(b"damage")
     blame(failed_run())
     by_experiment(store)
-    monkeypatch.setattr(cache, "LARGE_SPANS", 1)
     ma.open(store).audit()
     _triage.decide(store, {"id": ma.open(store).runs()["start_time"][0]}, "ignored", None)
     names = {path.name for path in store.rglob("*")}
-    assert names >= {"catalogues", "files_seen", "set-aside", "forgotten.parquet", "triage.json", "part-0"}
+    assert names >= {
+        "catalogues",
+        "files_seen",
+        "set-aside",
+        "forgotten.parquet",
+        "triage.json",
+        "links.parquet",
+    }
     assert names >= {"agent.log", "episodes.jsonl", "result.json", "blame"}
     assert modes(store) == ({folder}, {file})
 

@@ -21,7 +21,7 @@ def update(tables: Database, before: Index, folder: str) -> list[str]:
     _open_changed_traces(tables, before)
     new = {name: f"FROM {name}" for name in interpretation.work_out(tables)}
     new["_pieces"] = read_sql("facts/pieces")
-    old = {name: _unchanged(before, name, "hash(trace_id)") for name in before.interpretation}
+    old = {name: _unchanged(before, name, "_trace_hash(trace_id)") for name in before.interpretation}
     old["_pieces"] = _unchanged(before, "_pieces", "trace")
     for name in old | new:
         rows = [f"(\n{queries[name]}\n)" for queries in (old, new) if name in queries]
@@ -35,7 +35,7 @@ def _open_changed_traces(tables: Database, before: Index) -> None:
     tables.add_segments("_new", (path for path in segments if Path(path).name not in seen))
     tables.add_view("_old_pieces", from_files([file_of(before.path(before.facts), "_pieces")]))
     tables.run("facts/changed_traces")
-    changed = "WHERE hash(trace_id) IN (FROM _changed_traces)"
+    changed = "WHERE _trace_hash(trace_id) IN (FROM _changed_traces)"
     holding = (
         tables.query(f"SELECT DISTINCT filename {from_files(segments)} {changed}")["filename"]
         if segments

@@ -3,7 +3,7 @@
 CREATE TABLE _changed_traces AS
 WITH RECURSIVE
 new AS MATERIALIZED (
-    SELECT DISTINCT hash(trace_id) AS trace, _conversation_id(if(kind IS NULL, _conversation(attributes), NULL)) AS conversation FROM _new
+    SELECT DISTINCT _trace_hash(trace_id) AS trace, _conversation_hash(if(kind IS NULL, _conversation(attributes), NULL)) AS conversation FROM _new
 ),
 ties AS MATERIALIZED (
     SELECT DISTINCT unnest([trace, conversation]) AS one, unnest([conversation, trace]) AS other

@@ -1,22 +1,22 @@
 -- One row for the spans that a unit has in a trace, and one for each other scope that they name.
 -- The digest covers all that a later span or a better copy can change. A weight of 1 is about 1,000 bytes of text.
 SELECT
-    hash(trace_id) AS trace,
+    _trace_hash(trace_id) AS trace,
     _unit(run_id, trace_id, span_id) AS unit,
     if(kind = 'score', NULL, if(run_id IS NULL, scope, run_scope)) AS scope,
-    _conversation_id(if(third_party, _conversation(attributes), NULL)) AS conversation,
+    _conversation_hash(if(third_party, _conversation(attributes), NULL)) AS conversation,
     count(*)::INT AS spans,
     (count(*) + sum(coalesce(strlen(tool_arguments), 0) + coalesce(strlen(tool_result), 0)) // 1000)::INT AS weight,
-    bit_xor(hash(
+    bit_xor((hash(
         trace_id, span_id, revision, end_ns, detail, kind, origin, is_root, run_id, run_scope, scope, scope_unsure,
         if(third_party, (labels, input, output), NULL)
-    )) AS digest,
+    ) >> 32)::UINTEGER) AS digest,
     bool_or(run_id IS NOT NULL AND run_scope <> 'default') FILTER (kind <> 'score') AS has_scopes,
     max(end_ns) FILTER (kind <> 'score') AS latest_ns
 FROM _interpreted
 GROUP BY 1, 2, 3, 4
 UNION ALL BY NAME
-SELECT DISTINCT hash(trace_id) AS trace, _unit(run_id, trace_id, span_id) AS unit, named AS scope
+SELECT DISTINCT _trace_hash(trace_id) AS trace, _unit(run_id, trace_id, span_id) AS unit, named AS scope
 FROM (
     SELECT *, unnest(list_concat([scope, if(scope_unsure, 'default', NULL)], list_transform(records, lambda hit: hit.scope))) AS named
     FROM _interpreted

@@ -42,6 +42,9 @@ SELECT
     r.host,
     coalesce(r.start_ns, m.start_ns) AS start_ns,
     coalesce(r.end_ns, m.end_ns) AS end_ns,
+    -- How far its spans reach beyond those times.
+    coalesce(r.start_ns - m.start_ns, 0) AS early_ns,
+    coalesce(m.end_ns - r.end_ns, 0) AS late_ns,
     r.span_id IS NOT NULL AS finished,
     coalesce(r.damaged OR m.own_reads < r.run_reads, false) AS lost_reads,
     coalesce(r.damaged OR m.own_writes < r.run_writes, false) AS lost_writes,

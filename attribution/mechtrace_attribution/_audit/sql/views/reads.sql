@@ -26,8 +26,9 @@ SELECT
     e.trace_id,
     l.item
 FROM _events e
+-- With the time in the join, only the row groups that may hold a span are read.
+JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns
 LEFT JOIN _links l USING (event)
-LEFT JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns
 LEFT JOIN _versions v USING (version)
 LEFT JOIN _events w ON w.event = v.event
 LEFT JOIN _events x ON x.event = if(v.ended_ns < e.start_ns AND v.ended_by <> 'overwritten', v.end_event, NULL)

@@ -24,5 +24,5 @@ SELECT
     v.later_runs AS later_runs_reading
 FROM _versions v
 JOIN _events e USING (event)
-LEFT JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns
+JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns
 LEFT JOIN _events x ON x.event = v.end_event

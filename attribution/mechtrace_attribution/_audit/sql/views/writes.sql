@@ -20,7 +20,8 @@ SELECT
     e.trace_id,
     w.item
 FROM _events e
+-- With the time in the join, only the row groups that may hold a span are read.
+JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns
 LEFT JOIN _written w USING (event)
-LEFT JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns
 LEFT JOIN made m ON m.artifact = w.artifact AND m.event = e.event
 WHERE NOT e.is_read
