@@ -135,6 +135,42 @@ def test_a_body_declared_too_large_is_refused_before_it_is_sent(server):
         assert client.recv(12) == b"HTTP/1.1 413"
 
 
+def test_stray_slashes_in_an_exporters_path_are_no_redirect(server):
+    for path, status in (("//v1/traces", 200), ("/v1/traces//", 200), ("/v1/", 404), ("/v1/logs/", 404)):
+        reply = server.post(b"{}", JSON, path)
+        assert (reply.status_code, reply.history, reply.headers["Content-Type"]) == (status, [], JSON)
+    assert requests.get(f"{server.url}/v1/traces").headers["Allow"] == "POST"
+
+
+ECHO_PAGE = """
+import flask
+from mechtrace_attribution._receiver import over_http
+
+def echo(_):
+    if flask.request.path == "/broken":
+        raise RuntimeError("a page broke")
+    return flask.Response(flask.request.get_data(), headers={"Date": "then"})
+
+flask.Flask.full_dispatch_request = echo
+over_http._SILENCE_SECONDS, over_http._MAX_BUFFERED = 1, 10
+"""
+
+
+def test_a_page_gets_its_whole_body_within_the_limits_and_logs_to_stderr():
+    with serving("s", setup=ECHO_PAGE) as served:
+        for body in (b"one two", iter([b"one ", b"two"])):
+            reply = served.post(body, JSON, "/page")
+            assert (reply.content, "then" in reply.headers["Date"]) == (b"one two", False)
+        assert served.post(bytes(11), JSON, "/page").status_code == 503
+        with served.connect() as client:
+            client.sendall(b"POST /page HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nhalf")
+            assert client.recv(12) == b"HTTP/1.1 408"
+        assert served.post(bytes(10), JSON, "/page").status_code == 200
+        assert requests.get(f"{served.url}/broken").status_code == 500
+        served.process.kill()
+        assert "a page broke" in served.process.stderr.read()
+
+
 def test_the_quick_json_reader_agrees_with_the_general_one():
     values = [{"stringValue": ""}, {"intValue": "-3"}, {"intValue": 2**40}, {"doubleValue": "NaN"}]
     values += [{"boolValue": False}, {"bytesValue": "AAE="}, {"kvlistValue": {"values": [{"key": "k"}]}}]

@@ -7,17 +7,24 @@ work in separate pools, so neither waits for the other.
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+import io
+import sys
+from collections.abc import AsyncIterator
+from concurrent.futures import Executor
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 from wsgiref.types import WSGIApplication
 
+from a2wsgi import WSGIMiddleware
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
-from werkzeug import Response
-from werkzeug.test import EnvironBuilder
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+from werkzeug.test import run_wsgi_app
 
 from mechtrace_attribution._receiver.guard import Guard
 from mechtrace_attribution._receiver.receiver import MAX_BODY, Receiver, Refusal, check_size
@@ -32,105 +39,74 @@ _SIGN_IN = """<!doctype html><title>mechtrace</title><link rel="icon" href="data
 <form style="font: 16px system-ui; margin: 20vh auto; width: fit-content"><p>This dashboard needs its token.
 <p><label>Token <input name="token" type="password" autofocus></label> <button>Open</button></form>"""
 
-_Event = dict[str, Any]
-
-
-class _Request:
-    def __init__(self, scope: _Event, receive: Callable[[], Awaitable[_Event]]) -> None:
-        self.receive = receive
-        self.method: str = scope["method"]
-        self.path: str = scope["path"]
-        self.query: str = scope["query_string"].decode("latin-1")
-        self.headers: dict[str, str] = {k.decode(): v.decode("latin-1") for k, v in scope["headers"]}
-        self.media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
-        self.is_otlp = (
-            self.path.lstrip("/").startswith("v1/")
-            or self.media_type == _PROTOBUF
-            or (self.method, self.path, self.media_type) == ("POST", "/", _JSON)
-        )
-
 
 class HttpApp:
     def __init__(
         self, dashboard: WSGIApplication, receiver: Receiver, receiving: Executor, guard: Guard
     ) -> None:
-        self._dashboard, self._receiver, self._receiving, self._guard = dashboard, receiver, receiving, guard
-        self._rendering = ThreadPoolExecutor(32)
+        self._receiver, self._receiving, self._guard = receiver, receiving, guard
+        self._pages: Any = WSGIMiddleware(functools.partial(_render, dashboard), workers=32)
+        self._otlp = Starlette(
+            routes=[Route(TRACES, self._take_spans, methods=["POST"])],
+            exception_handlers={404: _no_route, 405: _no_route, Refusal: _refuse},
+        )
         self._buffered = 0
         self.abandoned_a_page = False
 
-    async def __call__(
-        self,
-        scope: _Event,
-        receive: Callable[[], Awaitable[_Event]],
-        send: Callable[[_Event], Awaitable[None]],
-    ) -> None:
-        request = _Request(scope, receive)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["path"] = f"/{scope['path'].lstrip('/')}"
+        request = Request(scope, receive)
         try:
             self._guard.check_source(request.headers)
-            response = await (self._take_spans(request) if request.is_otlp else self._show_page(request))
+            if _is_otlp(request):
+                self._guard.check_token(request.headers.get("authorization", ""))
+                path = TRACES if scope["path"].rstrip("/") == TRACES else scope["path"]
+                return await self._otlp({**scope, "path": path}, receive, send)
+            if (response := self._sign_in(request)) is None:
+                return await self._show_page(request, send)
         except Refusal as refusal:
-            response = _refuse(request, refusal)
+            response = await _refuse(request, refusal)
         except asyncio.CancelledError:
-            response = _refuse(request, Refusal(503, "the server is stopping"))
-        headers = [(k.encode(), v.encode("latin-1")) for k, v in response.headers if k.lower() != "date"]
-        await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-        await send({"type": "http.response.body", "body": response.get_data()})
+            response = await _refuse(request, Refusal(503, "the server is stopping"))
+        return await response(scope, receive, send)
 
-    async def _take_spans(self, request: _Request) -> Response:
-        self._guard.check_token(request.headers.get("authorization", ""))
-        if request.path.strip("/") != TRACES[1:]:
-            raise Refusal(404, f"mechtrace receives only traces, at {TRACES}")
-        if request.method != "POST":
-            raise Refusal(405, "send spans with POST")
-        if request.media_type not in (_PROTOBUF, _JSON):
+    async def _take_spans(self, request: Request) -> Response:
+        if (media_type := _media_type(request)) not in (_PROTOBUF, _JSON):
             raise Refusal(415, f"Content-Type must be {_PROTOBUF} or {_JSON}")
         encoding = request.headers.get("content-encoding", "").lower()
-        accept = functools.partial(
-            self._receiver.accept, is_json=request.media_type == _JSON, encoding=encoding
-        )
+        accept = functools.partial(self._receiver.accept, is_json=media_type == _JSON, encoding=encoding)
         async with self._body(request) as body:
             result = await asyncio.wrap_future(self._receiving.submit(accept, body))
         return _in_kind(request, result, 200)
 
-    async def _show_page(self, request: _Request) -> Response:
+    def _sign_in(self, request: Request) -> Response | None:
+        query = parse_qsl(request.scope["query_string"].decode("latin-1"))
         # A "+" in a token that was pasted into a link arrives as a space.
-        token = dict(parse_qsl(request.query)).get("token", "").strip().replace(" ", "+")
-        if cookie := self._guard.cookie_for(token):
-            rest = urlencode([pair for pair in parse_qsl(request.query) if pair[0] != "token"])
-            location = f"/{quote(request.path.lstrip('/'))}?{rest}".removesuffix("?")
+        if cookie := self._guard.cookie_for(dict(query).get("token", "").strip().replace(" ", "+")):
+            rest = urlencode([pair for pair in query if pair[0] != "token"])
+            location = f"{quote(request.scope['path'])}?{rest}".removesuffix("?")
             return Response(b"", 303, {"Location": location, "Set-Cookie": cookie})
         if not self._guard.may_browse(request.headers):
-            return Response(_SIGN_IN, 401, _REFUSAL_HEADERS[401], "text/html")
+            return HTMLResponse(_SIGN_IN, 401, _REFUSAL_HEADERS[401])
+        return None
+
+    async def _show_page(self, request: Request, send: Send) -> None:
         async with self._body(request) as body:
             try:
-                return await asyncio.wrap_future(self._rendering.submit(self._render, request, body))
+                await self._pages({**request.scope, "body": body}, request.receive, send)
             except asyncio.CancelledError:
                 self.abandoned_a_page = True
                 raise
 
-    def _render(self, request: _Request, body: bytes) -> Response:
-        headers = [pair for pair in request.headers.items() if pair[0] != "transfer-encoding"]
-        builder = EnvironBuilder(
-            quote(f"/{request.path.lstrip('/')}"),
-            query_string=request.query,
-            method=request.method,
-            headers=headers,
-            data=body,
-        )
-        return Response.from_app(self._dashboard, builder.get_environ(), buffered=True)
-
     @contextlib.asynccontextmanager
-    async def _body(self, request: _Request) -> AsyncIterator[bytes]:
+    async def _body(self, request: Request) -> AsyncIterator[bytes]:
         check_size(int(request.headers.get("content-length", 0)))
-        body, size, more = bytearray(), 0, True
+        body, size, chunks = bytearray(), 0, request.stream()
         try:
-            while more:
-                event = await _next_event(request)
-                body += event["body"]
-                self._buffered += len(body) - size
-                size, more = len(body), event["more_body"]
-                check_size(size)
+            while chunk := await _next_chunk(chunks):
+                body += chunk
+                self._buffered += len(chunk)
+                check_size(size := len(body))
                 if self._buffered > _MAX_BUFFERED:
                     raise Refusal(503, "too many large requests at once")
             whole = bytes(body)
@@ -138,29 +114,56 @@ class HttpApp:
             yield whole
         finally:
             self._buffered -= size
+            await chunks.aclose()
 
 
-async def _next_event(request: _Request) -> _Event:
+async def _next_chunk(chunks: AsyncIterator[bytes]) -> bytes:
     try:
         async with asyncio.timeout(_SILENCE_SECONDS):
-            event = await request.receive()
+            return await anext(chunks)
     except TimeoutError:
         raise Refusal(408, f"no more of the body came for {_SILENCE_SECONDS} seconds") from None
-    if event["type"] != "http.request":
-        raise Refusal(400, "the body was cut short")
-    return event
+    except ClientDisconnect:
+        raise Refusal(400, "the body was cut short") from None
 
 
-def _refuse(request: _Request, refusal: Refusal) -> Response:
-    if request.is_otlp:
+def _render(dashboard: WSGIApplication, environ: Any, start_response: Any) -> list[bytes]:
+    """The body has been read and the page goes out in one piece, so the thread never waits for a client."""
+    body = environ["asgi.scope"]["body"]
+    environ |= {"wsgi.input": io.BytesIO(body), "wsgi.input_terminated": True, "wsgi.errors": sys.stderr}
+    page, status, headers = run_wsgi_app(dashboard, environ | {"SCRIPT_NAME": ""}, buffered=True)
+    headers.remove("date")  # uvicorn adds its own
+    start_response(status, headers.to_wsgi_list())
+    return [b"".join(page)]
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _is_otlp(request: Request) -> bool:
+    """An exporter that was given the wrong path is answered in OTLP too."""
+    path, kind = request.scope["path"], _media_type(request)
+    return (
+        path.startswith("/v1/") or kind == _PROTOBUF or (request.method, path, kind) == ("POST", "/", _JSON)
+    )
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    problems = {404: f"mechtrace receives only traces, at {TRACES}", 405: "send spans with POST"}
+    return await _refuse(request, Refusal(error.status_code, problems[error.status_code]))
+
+
+async def _refuse(request: Request, refusal: Any) -> Response:
+    if _is_otlp(request):
         response = _in_kind(request, Status(code=refusal.code, message=str(refusal)), refusal.status)
     else:
-        response = Response(f"Refused: {refusal}.\n", refusal.status, mimetype="text/plain")
+        response = PlainTextResponse(f"Refused: {refusal}.\n", refusal.status)
     response.headers.update(_REFUSAL_HEADERS.get(refusal.status, {}))
     return response
 
 
-def _in_kind(request: _Request, message: Message, status: int) -> Response:
-    if request.media_type == _PROTOBUF:
-        return Response(message.SerializeToString(), status, content_type=_PROTOBUF)
-    return Response(MessageToJson(message, indent=None), status, content_type=_JSON)
+def _in_kind(request: Request, message: Message, status: int) -> Response:
+    if _media_type(request) == _PROTOBUF:
+        return Response(message.SerializeToString(), status, media_type=_PROTOBUF)
+    return Response(MessageToJson(message, indent=None), status, media_type=_JSON)
