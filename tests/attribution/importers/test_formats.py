@@ -1,9 +1,11 @@
 """Codex, OpenClaw, DeepSeek Harness, ATIF, message lists and span lists."""
 
 import json
+import random
 
 import pyarrow as pa
 import pytest
+import zstandard
 
 import mechtrace_attribution as ma
 from mechtrace_attribution._importers import importer, zstd
@@ -238,6 +240,17 @@ def test_a_damaged_zstd_frame_is_reported_and_the_rest_kept(tmp_path):
     imported = ma.import_logs(tmp_path, "s")
     assert (imported.tool_calls, len(imported.problems)) == (2, 1)
     assert rows("s", "select incomplete from runs") == [(True,)]
+
+
+def test_zstd_frames_are_found_after_a_skippable_one_and_after_a_long_damaged_one():
+    text = random.Random(0).randbytes(300_000)
+    long = zstandard.ZstdCompressor(write_checksum=True).compress(text)
+    skippable, damaged = b"\x50\x2a\x4d\x18\x02\0\0\0ab", long[:99] + bytes(9) + long[108:]
+    problems = []
+    assert (
+        zstd.unpacked_bytes(long + skippable + damaged + long + long[:-1], problems.append).read() == text * 2
+    )
+    assert problems == [f"the zstd frame at byte {len(long + skippable):,} is damaged"]
 
 
 def test_a_zstd_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
