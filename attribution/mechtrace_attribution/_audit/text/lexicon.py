@@ -7,6 +7,8 @@ import functools
 import re
 from typing import NamedTuple
 
+from Stemmer import Stemmer
+
 HAN = "\u3400-\u9fff"
 _KATAKANA = "\u30a1-\u30fa\u30fc"
 _LETTER = "0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u1fff\uac00-\ud7af"
@@ -59,17 +61,18 @@ _STOP_WORDS = """
 """
 _STOP = frozenset(_STOP_WORDS.split())
 _SAME = {
-    **dict.fromkeys(("lov", "enjoy", "prefer", "preferr", "preferenc", "favorit", "favourit"), "lik"),
-    **dict.fromkeys(("resid", "relocat", "mov"), "liv"),
-    **dict.fromkeys(("employ", "employer"), "work"),
+    **dict.fromkeys(("love", "enjoy", "prefer", "favorit", "favourit"), "like"),
+    **dict.fromkeys(("live", "resid", "reloc", "move"), "liv"),
     **dict.fromkeys(("brief", "concis", "ters"), "short"),
+    "employ": "work",
     "colour": "color",
-    "allergi": "allergic",
+    "allergi": "allerg",
+    "have": "hav",  # apart from a statement's verb "have", which stands for "has" and "had"
 }
+_NO_VERB = ("used", "using", "going")  # as in "used to" and "going to"
 _HAN_STOP = re.compile(
     "用户|用戶|现在|目前|已经|什么|哪个|哪里|怎么|多少|请问|可以|我们|一下|使用|[的了在是和与我你您他她请吗呢吧把被为都也就要私]"
 )
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|(?<!s)s|e)$")
 _SMALL_NUMBER = re.compile(r"\d{1,3}(?:st|nd|rd|th|am|pm)?|\d\.\d|v\d|(?:19|20)\d\d")
 _CODED = re.compile(r"[\d@.]")
 _UNIT = re.compile(r"(\d[\d.]*)([a-z]{1,3})")
@@ -108,10 +111,6 @@ def terms_in(tokens: list[str]) -> tuple[Term, ...]:
 
 @functools.lru_cache(maxsize=2**17)
 def stem(word: str) -> str:
-    """Crude, but the same for the usual forms of an English word, and for a few that mean the same."""
-    base = _ENDING.sub("", re.sub("(?<=.[^aeo])(?:ies|ied|y)$", "i", word))
-    if word.endswith("ings"):
-        base = _ENDING.sub("", base)
-    if len(base) > 3 and base[-1] == base[-2] and base[-1] in "gmnpt":
-        base = base[:-1]
+    """The same for the usual forms of an English word, and for a few that mean the same."""
+    base: str = word if word in _NO_VERB else Stemmer("english", 0).stemWord(word)  # threads cannot share one
     return _SAME.get(base, base)
