@@ -383,7 +383,7 @@ an archive's samples, unpacked | _compare.formats.inspect_log.MAX_UNPACKED
 a Parquet file | _compare.formats.parquet.MAX_ROWS _compare.formats.parquet.MAX_COLUMN_BYTES
 a column's path | _compare.table.MAX_PATH
 arms | _compare.paired.MAX_ARMS
-a suite | _experiments.suite.MAX_BYTES _experiments.suite.MAX_DEPTH
+a suite | _experiments.suite.MAX_BYTES _experiments.suite_file.MAX_DEPTH
 episodes | _experiments.arms._MAX_EPISODES
 a reference | _paths.reference.MAX_BYTES _paths.reference.MAX_STEPS
 ways in which a task's tools overlap | _paths.cover.MAX_STATES

@@ -27,7 +27,7 @@ def test_importing_loads_no_analyzer_and_patches_nothing():
         import sys, threading
         start = threading.Thread.start
         import mechtrace
-        heavy = {"duckdb", "polars", "dash", "pyarrow", "grpc"} & set(sys.modules)
+        heavy = {"duckdb", "polars", "dash", "pyarrow", "grpc", "pydantic"} & set(sys.modules)
         print(threading.Thread.start is start, heavy)
     """)
     assert done.stdout == "True set()\n"

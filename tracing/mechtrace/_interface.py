@@ -1,5 +1,8 @@
 """All that the packages above may import from this one, besides its public names. It is not for users."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from mechtrace import _conventions as conventions
 from mechtrace._api import _setup as setup
 from mechtrace._api._interventions import Intervention
@@ -73,6 +76,17 @@ from mechtrace._runner._worker import AgentSpec, Episode, Function, Outcome
 from mechtrace._tools._skill_health import named_in
 from mechtrace._tools._tool_changes import CHANGES, MAPPED_BACK
 from mechtrace._tools._tool_definitions import Tool, problems, tools_in
+
+if TYPE_CHECKING:
+    from mechtrace import _validation as validation
+else:
+
+    def __getattr__(name):
+        """Only a command that reads a YAML file pays for importing pydantic."""
+        if name == "validation":
+            return importlib.import_module("mechtrace._validation")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "AGENT",
@@ -166,6 +180,7 @@ __all__ = [
     "summaries",
     "tool_gate",
     "tools_in",
+    "validation",
     "warn_of_plaintext",
     "well_formed",
     "with_scheme",

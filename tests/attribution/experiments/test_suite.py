@@ -7,6 +7,7 @@ import yaml
 from mechtrace._runner._callables import meets
 from mechtrace_attribution import MechtraceError
 from mechtrace_attribution._experiments import suite
+from tests.helpers import script
 
 SUITE = """families:
   - name: form
@@ -35,6 +36,10 @@ def load(data, name="suite.yaml"):
 )
 def test_a_suite_as_people_save_it(data, name):
     assert load(data, name) == load(SUITE)
+
+
+def test_pydantic_is_imported_only_to_read_a_file():
+    assert script("import sys, mechtrace_attribution; print('pydantic' in sys.modules)").stdout == "False\n"
 
 
 def test_values_stay_as_typed():
