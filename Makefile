@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test stress lint browser bench real-model
+.PHONY: demo test stress lint browser bench real-model docs
 
 demo: .venv/.installed
 	$(BIN)/mechtrace demo --store .demo $(ARGS)
@@ -18,6 +18,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the reference pages that come from the code.
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
 
 # The page tests use the Chromium on PATH, or else Playwright's own.
 browser: .venv/.installed-dev
