@@ -1,9 +1,10 @@
 """The manual's examples run, and its tables match the product. A new page is tested as it is.
 
 A page's blocks run in order, in a folder that has the demo's store and the files that `desk` makes. A block
-that starts with a comment such as `# suite.yaml` is saved as that file.
+that starts with a comment such as `# suite.yaml` is saved as that file. The tutorial starts empty.
 """
 
+import ast
 import json
 import re
 import shutil
@@ -16,12 +17,13 @@ from typer.testing import CliRunner
 
 import mechtrace as mt
 import mechtrace_attribution as ma
+from docs import generate
 from mechtrace import _conventions, _mapping
 from mechtrace_attribution._experiments import suite
 from mechtrace_cli.main import app
 from tests.attribution.compare.tables import table
 from tests.attribution.importers.logs import Home, Transcript
-from tests.helpers import ROOT, cli, script
+from tests.helpers import ROOT, cli, cli_json, script
 from tests.manual import FENCE, PAGES, anchors, blocks, commands
 
 COMMANDS = typer.main.get_command(app).commands
@@ -36,7 +38,14 @@ ONLY_PARSED = re.compile(
 # Each `text` block of these pages is part of what their commands print.
 WITH_OUTPUT = ("blame", "compare", "drift", "experiments", "tool-experiments")
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+TUTORIAL = ROOT / "docs/tutorial.md"
+
+
+def each_of(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+each_page = each_of(PAGES)
 
 
 @pytest.fixture(scope="module")
@@ -85,31 +94,57 @@ def steady(text):
     return re.sub(varying, "", text, flags=re.MULTILINE)
 
 
-@each_page
-def test_the_examples_run(page, desk, tmp_path, monkeypatch):
-    shutil.copytree(desk, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    blamed_run = json.loads(next(desk.glob(".mechtrace/blame/*/result.json")).read_text())["blamed_run"]
-    printed, unnamed = "", []
+def run_examples(page, blamed_run=None):
+    """Gives what they print. With no `blamed_run`, RUN is the first id that the page's own programs print."""
+    printed, unnamed, saved = "", [], {}
     for language, code in FENCE.findall(page.read_text()):
         if named := re.match(r"# ([\w./]+\.(py|yaml))\n", code):
             Path(named[1]).write_text(code)
+            saved[named[1]] = code
         else:
             unnamed.append((language, code))
     for language, code in unnamed:
-        assert language in ("python", "sh", "console", "sql", "yaml", "json", "text")
+        assert language in ("python", "pyi", "sh", "console", "sql", "yaml", "json", "text")
         if language == "python":
             script(code)
         elif language == "sql":
             cli("sql", "--", code)
-        elif language in ("yaml", "json"):
-            assert {"yaml": yaml.safe_load, "json": json.loads}[language](code)
+        elif language in ("pyi", "yaml", "json"):
+            assert {"pyi": ast.parse, "yaml": yaml.safe_load, "json": json.loads}[language](code)
         elif language == "sh" and "examples/" not in code:
             for words in commands(code):
-                if words[0] == "mechtrace" and not ONLY_PARSED.search(" ".join(words)):
-                    printed += run_command(words, blamed_run)
+                if words[0] == "python" and words[1] in saved:
+                    printed += script(saved[words[1]]).stdout
+                elif words[0] == "mechtrace" and not ONLY_PARSED.search(" ".join(words)):
+                    printed += run_command(words, blamed_run or printed.split()[0])
+    return printed
+
+
+@each_of([page for page in PAGES if page != TUTORIAL])
+def test_the_examples_run(page, desk, tmp_path, monkeypatch):
+    shutil.copytree(desk, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    blamed_run = json.loads(next(desk.glob(".mechtrace/blame/*/result.json")).read_text())["blamed_run"]
+    printed = run_examples(page, blamed_run)
     for shown in blocks(page, "text") if page.stem in WITH_OUTPUT else ():
         assert steady(shown) in steady(printed)
+
+
+def test_the_tutorial_proves_its_culprit():
+    printed = run_examples(TUTORIAL)
+    for shown in blocks(TUTORIAL, "text"):
+        assert steady(shown) in steady(printed)
+
+    [verdict] = ma.open().verdicts()
+    assert verdict.outcome == "confirmed"
+    assert [(c.key, c.excerpt) for c in verdict.culprits] == [("form", "The expense form is A-17.")]
+    findings = {(f["kind"], f["evidence"], f["active"]) for f in cli_json("audit")["findings"]}
+    assert findings == {("conflict", "confirmed", False), ("stale_use", "confirmed", False)}
+
+
+@pytest.mark.parametrize("name", generate.PAGES)
+def test_a_generated_page_is_current(name):
+    assert (ROOT / "docs" / name).read_text() == generate.render(name), "Run `make docs`."
 
 
 @each_page
@@ -190,7 +225,7 @@ def test_the_views_have_the_columns_listed(demo_store):
 
 
 def test_every_public_function_and_attribute_is_documented():
-    text = "".join(page.read_text() for page in PAGES)
+    text = "".join(page.read_text() for page in PAGES if page.name not in generate.PAGES)
     attributes = [v for v in vars(_conventions).values() if isinstance(v, str) and v.startswith("mechtrace.")]
     assert [
         name for name in (*mt.__all__, *attributes) if name not in text and "_conventions" not in name
@@ -206,4 +241,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    readme, contents = ROOT / "README.md", ROOT / "docs/README.md"
+    assert "(docs/README.md)" in readme.read_text()
+    others = [page.name for page in PAGES if page not in (readme, contents)]
+    assert [name for name in others if f"({name})" not in contents.read_text()] == []
+
+
+def test_the_readme_counts_the_kinds_of_finding():
+    kinds = {cause.kind for cause in generate.CAUSES}
+    assert f"[{len(kinds)} kinds of finding]" in (ROOT / "README.md").read_text()
