@@ -11,7 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import mechtrace_attribution as ma
-from mechtrace_attribution._interface import SETTLED, Snapshot, triaged, without_settled
+from mechtrace_attribution._interface import SETTLED, Snapshot, marked, on_snapshot, triaged, without_settled
 from mechtrace_cli._render.output import plain
 
 P = ParamSpec("P")
@@ -99,28 +99,7 @@ class _Tools:
 
     def get_run(self, run_id: str, limit: int = 100, offset: int = 0) -> Answer:
         """A run's call tree, each item it read with the write behind it, and its findings."""
-        store = Snapshot(self._store.holding(run_id))
-        run, pathway = store.run(run_id), store.pathway(run_id)
-        tree = store.tree(run_id).select("span_id", "depth", "kind", "name", "preview", "error", "findings")
-        reads = store.reads(run_id).select(
-            "span_id",
-            "kind",
-            "scope",
-            "key",
-            "content",
-            "observable",
-            "write_run_id",
-            "ended_by",
-            "ended_run_id",
-        )
-        found = _audit(store).findings.filter(pl.col("run_ids").list.contains(run["run_id"]))
-        return {
-            "run": _cut(run, _LONG),
-            "pathway": {"score": pathway.score, "explanation": pathway.explanation},
-            "findings": _page(found.select("id", "kind", "evidence", "triage", "message"), limit),
-            "reads": _page(reads, limit, offset),
-            "spans": _page(tree, limit, offset),
-        }
+        return on_snapshot(self._store.holding(run_id), lambda store: _run(store, run_id, limit, offset))
 
     def get_span(self, run_id: str, span_id: str) -> Answer:
         """One span's whole payload, such as a prompt, a tool's result or a memory's text."""
@@ -152,6 +131,30 @@ def create_server(store: Path | None) -> MCPServer:
         if not name.startswith("_"):
             server.add_tool(_answering(getattr(tools, name)), annotations=read_only)
     return server
+
+
+def _run(store: Snapshot, run_id: str, limit: int, offset: int) -> Answer:
+    run, pathway = store.run(run_id), store.pathway(run_id)
+    tree = store.tree(run_id).select("span_id", "depth", "kind", "name", "preview", "error", "findings")
+    reads = store.reads(run_id).select(
+        "span_id",
+        "kind",
+        "scope",
+        "key",
+        "content",
+        "observable",
+        "write_run_id",
+        "ended_by",
+        "ended_run_id",
+    )
+    found = marked(store.findings_in(run["run_id"]), store.path)
+    return {
+        "run": _cut(run, _LONG),
+        "pathway": {"score": pathway.score, "explanation": pathway.explanation},
+        "findings": _page(found.select("id", "kind", "evidence", "triage", "message"), limit),
+        "reads": _page(reads, limit, offset),
+        "spans": _page(tree, limit, offset),
+    }
 
 
 def _audit(store: ma.Store, scope: str | None = None) -> ma.Audit:
