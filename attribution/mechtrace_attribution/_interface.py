@@ -3,6 +3,7 @@
 from mechtrace_attribution import _gate as gate
 from mechtrace_attribution import _triage as triage
 from mechtrace_attribution import _wording as wording
+from mechtrace_attribution._audit.database import interrupt_all
 from mechtrace_attribution._compare import api as compare_api
 from mechtrace_attribution._compare.inference import ALPHA, POWER
 from mechtrace_attribution._experiments.episodes import UNFINISHED
@@ -73,6 +74,7 @@ __all__ = [
     "findings",
     "freshness_caveat",
     "gate",
+    "interrupt_all",
     "is_url",
     "judge",
     "marked",

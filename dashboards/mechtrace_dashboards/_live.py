@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from mechtrace_attribution import MechtraceError, Store
-from mechtrace_attribution._interface import Snapshot
+from mechtrace_attribution._interface import Snapshot, interrupt_all
 
 T = TypeVar("T")
 
@@ -87,8 +87,7 @@ class Live:
         self._stopping.set()
         deadline = time.monotonic() + _STOP_SECONDS
         while self._thread and self._thread.is_alive() and time.monotonic() < deadline:
-            if self._tried is not None:
-                self._tried.interrupt()
+            interrupt_all()
             self._thread.join(0.02)
 
     def _was_overtaken(self) -> bool:

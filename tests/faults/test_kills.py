@@ -24,7 +24,7 @@ KILLS = (
     {"writing": 40, "receiving": 30, "ingesting": 50, "merging": 40, "pruning": 20, "forgetting": 20}
     if STRESS
     else {"writing": 4, "receiving": 2, "ingesting": 6, "merging": 4, "pruning": 2, "forgetting": 2}
-)
+) | {"analysing": 30 if STRESS else 3}
 ROW = ("trace_id", "span_id", "name", "start_ns")
 
 # Victims are forked from a process that has imported everything and started no thread pool.
@@ -119,7 +119,7 @@ def test_killed_while_receiving(tmp_path):
         assert held(store) == named(*range(200 * (acknowledged + 1)))
 
 
-def test_killed_while_folding(tmp_path):
+def test_killed_while_ingesting(tmp_path):
     with_segments(tmp_path / "s", 2)
     deliver(tmp_path / "s", [frame(number) for number in range(15, 200)])
     deliver(tmp_path / "s", [frame(3, 150, name="better", lasts=2), frame(*range(190, 300))])
@@ -128,6 +128,18 @@ def test_killed_while_folding(tmp_path):
     assert len(up_to_date(whole).segments) > 4
     for store, _ in killings.killed(steps):
         assert held(store) == named(3, 150, name="better") + named(*set(range(300)) - {3, 150})
+
+
+def test_killed_while_analysing(story):
+    story.write("host", "db-17")
+    story.write("host", "db-42")
+    assert story.findings() == []
+    story.read("host", "db-17")
+    up_to_date(story.store)
+    killings = Killings(story.store, "analysing")
+    _, steps = killings.spared()
+    for store, _ in killings.killed(steps):
+        assert ma.open(store).audit().findings["kind"].to_list() == ["stale_read"]
 
 
 def test_killed_while_merging(tmp_path):

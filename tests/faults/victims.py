@@ -64,6 +64,9 @@ class Victim:
         ingest._BATCH_BYTES, ingest._SEGMENT_SPANS = 2**14, 50
         self._watched(ingest.up_to_date)(self.store)
 
+    def analysing(self):
+        self._watched(ma.open(self.store).audit)()
+
     def merging(self):
         merge = ingest.merge_small
 

@@ -1,5 +1,6 @@
 """A DuckDB database in memory, and the SQL files to run in it."""
 
+import contextlib
 import functools
 import shutil
 import tempfile
@@ -35,6 +36,16 @@ class StepError(MechtraceError):
 FAILURES = (StepError, duckdb.Error)
 
 
+_open: "weakref.WeakSet[Database]" = weakref.WeakSet()
+
+
+def interrupt_all() -> None:
+    """Makes every query fail that another thread of this process is running."""
+    for tables in list(_open):
+        with contextlib.suppress(duckdb.Error):  # it is closed
+            tables.db.interrupt()
+
+
 class Database:
     def __init__(self, inputs: Inputs, **config: Any) -> None:
         """`config` is DuckDB's."""
@@ -54,6 +65,7 @@ class Database:
             db.register_filesystem(filesystem)
         self.set(word=WORD.pattern.replace(r"\w", r"[\pL\pN_]"))
         self.run("macros")
+        _open.add(self)
 
     def query(self, sql: str, parameters: dict[str, Any] | None = None) -> pl.DataFrame:
         return pl.DataFrame(self.db.sql(sql, params=parameters).pl())

@@ -63,7 +63,7 @@ class Tables(Database):
 
     def _names_in(self, sql: str) -> set[str]:
         """The tables of ours that a query names, as DuckDB's parser finds them."""
-        found = set()
+        found: set[str] = set()
 
         def note(node: dict[str, Any]) -> None:
             if node.get("type") in ("BASE_TABLE", "SHOW_REF"):

@@ -12,7 +12,7 @@ from mechtrace_attribution._queries.scores import IN_SLICE
 _RUNS = f"""
 WITH
 recorded AS (
-    SELECT run_id, bool_or(COLUMNS(lambda name: name NOT IN ('home', 'run_id')))
+    SELECT run_id, bool_or(COLUMNS(lambda name: name NOT IN ('owning_scope', 'run_id')))
     FROM _recorded GROUP BY run_id
 ),
 needs AS (

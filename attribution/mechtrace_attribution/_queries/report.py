@@ -29,7 +29,7 @@ FROM (
         sum(memory_tokens)::BIGINT AS memory_tokens, sum(unused_tokens)::BIGINT AS unused_tokens,
         sum(unused_tokens) / sum(used_tokens + unused_tokens) AS unused_share,
         sum(input_tokens)::BIGINT AS input_tokens
-    FROM (SELECT *, home AS scope FROM _tally) WHERE {IN_SLICE.format(time="_time(ns)")}
+    FROM (SELECT *, owning_scope AS scope FROM _tally) WHERE {IN_SLICE.format(time="_time(ns)")}
 )
 """
 
@@ -43,10 +43,10 @@ items AS (
     UNION ALL SELECT trace_id, span_id, content, if(key = (SELECT key FROM finding), 0, 2) FROM writes
     WHERE NOT deletes OR key = (SELECT key FROM finding)
     UNION ALL SELECT trace_id, span_id, content, 3 FROM reads SEMI JOIN (
-        SELECT v.version_id FROM _occurrences o JOIN _holders h ON h.old = o.version
+        SELECT v.version_id FROM _occurrences o JOIN _old_value_holders h ON h.old = o.version
         JOIN _versions v ON v.version = h.version WHERE o.id = $id
     ) USING (version_id)
-    UNION ALL SELECT trace_id, span_id, shown, 4 FROM _acts WHERE (SELECT kind FROM finding) = 'stale_use'
+    UNION ALL SELECT trace_id, span_id, shown, 4 FROM _actions WHERE (SELECT kind FROM finding) = 'stale_use'
     UNION ALL SELECT trace_id, span_id, input, 5 FROM runs
 )
 SELECT s.* EXCLUDE (finding_id), i.content

@@ -32,7 +32,7 @@ misled AS (
     WHERE o.kind = 'stale_use'
     UNION
     SELECT o.run_id, l.artifact
-    FROM _occurrences o JOIN _holders h ON h.old = o.version
+    FROM _occurrences o JOIN _old_value_holders h ON h.old = o.version
     JOIN _links l ON l.event = o.event AND l.version = h.version
     WHERE o.kind = 'stale_use'
 ),

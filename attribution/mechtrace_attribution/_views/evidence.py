@@ -36,7 +36,7 @@ stored AS MATERIALIZED (
 ),
 holders AS (
     SELECT DISTINCT o.id AS finding_id, v.version_id
-    FROM (SELECT DISTINCT id, version FROM _occurrences) o JOIN _holders h ON h.old = o.version
+    FROM (SELECT DISTINCT id, version FROM _occurrences) o JOIN _old_value_holders h ON h.old = o.version
     JOIN _versions v ON v.version = h.version
 ),
 items AS (
@@ -53,7 +53,7 @@ items AS (
     FROM (SELECT finding_id, trace_id, span_id FROM shown) JOIN holders USING (finding_id)
     JOIN hits USING (trace_id, span_id, version_id)
     UNION ALL SELECT finding_id, trace_id, span_id, a.shown, 4
-    FROM shown s JOIN _acts a USING (trace_id, span_id) WHERE finding_kind IN ('stale_use', 'invalid_call')
+    FROM shown s JOIN _actions a USING (trace_id, span_id) WHERE finding_kind IN ('stale_use', 'invalid_call')
     UNION ALL SELECT finding_id, trace_id, span_id, input, 5 FROM shown JOIN runs USING (trace_id, span_id)
 ),
 best AS (
@@ -83,11 +83,11 @@ touched AS MATERIALIZED (
 acts AS (
     SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, u.words
     FROM touched t JOIN _uses u USING (run_id, version)
-    JOIN _acts a ON a.run_id = u.run_id AND a.span_id = u.use_span_id
+    JOIN _actions a ON a.run_id = u.run_id AND a.span_id = u.use_span_id
     WHERE t.kind IN ('scope_leak', 'stale_read', 'conflict')
     UNION ALL
     SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, w."values"
-    FROM touched t JOIN _acts a USING (run_id, span_id) JOIN _old_values w USING (version)
+    FROM touched t JOIN _actions a USING (run_id, span_id) JOIN _old_values w USING (version)
     WHERE t.kind = 'stale_use'
 )
 SELECT t.id AS finding_id, t.run_id, t.span_id, t.failed, r.name, r.scope, r.score, r.start_time,

@@ -80,10 +80,6 @@ class Snapshot(Store):
     def same_as(self, other: "Snapshot") -> bool:
         return self._results is other._results and self._experiments == other._experiments
 
-    def interrupt(self) -> None:
-        """Makes the query that another thread is running fail."""
-        self._results.db.interrupt()
-
     def _has_lost_spans(self) -> bool:
         if self._results.is_unusable():
             return True

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import polars as pl
@@ -119,11 +119,15 @@ def _run_here(jobs: list[Job]) -> None:
         for one in ordinary:
             one.run(memory_limit=_MEMORY)
         return
-    pool = ThreadPoolExecutor(workers)
+    # Unlike an executor's, this pool's threads do not keep a server from exiting until every job is done.
+    pool = ThreadPool(workers)
     try:
-        list(pool.map(lambda one: one.run(threads=cores // workers, memory_limit=_MEMORY), ordinary))
+        list(
+            pool.imap_unordered(lambda one: one.run(threads=cores // workers, memory_limit=_MEMORY), ordinary)
+        )
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.terminate()
+        pool.join()
 
 
 def _folder(index: Index, stage: str) -> str:

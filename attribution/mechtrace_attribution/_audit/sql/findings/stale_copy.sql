@@ -1,14 +1,14 @@
 -- One row for each current memory or skill in which an old value lives on after an update about the same subject.
 -- A file that keeps it through many edits has one finding, on the first of those versions.
--- Input: _holders
+-- Input: _old_value_holders
 WITH
 restored AS (
     SELECT o.change, b.since_ns AS ns
-    FROM _old_values o ASOF JOIN _comebacks b ON b.artifact = o.new_artifact AND b.value = o.value AND b.since_ns > o.at_ns
+    FROM _old_values o ASOF JOIN _restored_values b ON b.artifact = o.new_artifact AND b.value = o.value AND b.since_ns > o.at_ns
 ),
 copies AS (
     SELECT c.version, c.artifact, c.event, c.since_ns, c.is_current AND r.ns IS NULL AS remains, h.entry, o.value, o.what, o.event AS update_event, o.run_id, o.at_ns
-    FROM _holders h JOIN _old_values o USING (change) JOIN _versions c ON c.version = h.version LEFT JOIN restored r USING (change)
+    FROM _old_value_holders h JOIN _old_values o USING (change) JOIN _versions c ON c.version = h.version LEFT JOIN restored r USING (change)
     WHERE h.entry IS NOT NULL AND c.end_run_id IS DISTINCT FROM coalesce(o.run_id, '')
         AND coalesce(c.since_ns < r.ns, true)
         -- In a store that only appends, a later memory with the old value is a change back.

@@ -65,7 +65,7 @@ WHERE hash IS NULL OR same OR (part <> '' AND starts_with(whole, part));
 
 -- The first sight of each content that no traced write produced. An offer or a bare key is such a
 -- sight only if nothing at all was known of the artifact.
-CREATE TABLE _sightings AS
+CREATE TABLE _first_untraced_reads AS
 WITH
 unexplained AS (
     SELECT * FROM _hits ANTI JOIN _near_hits USING (event, item) WHERE NOT written_before AND hash IS NOT NULL
@@ -89,7 +89,7 @@ CREATE TABLE _versions AS
 WITH
 next_change AS (
     SELECT s.*, c.change, c.op, c.hash AS next_hash, c.event AS change_event, c.end_ns AS change_ns, c.host AS change_host
-    FROM _sightings s
+    FROM _first_untraced_reads s
     ASOF LEFT JOIN (
         SELECT * FROM _changes QUALIFY row_number() OVER (PARTITION BY artifact, end_ns ORDER BY change) = 1
     ) c ON c.artifact = s.artifact AND c.end_ns > s.start_ns
@@ -117,7 +117,7 @@ untraced AS (
         END AS ended_by,
         if(continues IS NULL, s.end_sure, t.end_sure) AS end_sure
     FROM next_end s
-    LEFT JOIN _omissions('_sightings') o USING (id)
+    LEFT JOIN _omissions('_first_untraced_reads') o USING (id)
     LEFT JOIN _traced t
         ON t.version = if(s.cleared OR o.omitted_ns < s.change_ns, NULL, s.change) AND t.hash = s.hash
 ),

@@ -62,19 +62,19 @@ SELECT run_id FROM (SELECT scope, run_id FROM _scope_runs UNION ALL SELECT scope
 WHERE scope IN (SELECT scope FROM _contents)
 GROUP BY run_id;
 
-CREATE VIEW _telling AS
+CREATE VIEW _turns_and_tool_calls AS
 SELECT s.*, (s.is_root AND NOT _is_read(s.kind) AND NOT _is_write(s.kind)) OR (s.kind = 'step' AND s.revision IS NOT NULL) AS is_turn,
     s.kind = 'tool' AND (w.span_id IS NULL OR s.revision IS NOT NULL) AS is_tool
 FROM _spans s LEFT JOIN _wrappers w ON w.run_id = s.run_id AND w.span_id = s.span_id
 WHERE (s.is_root OR s.kind IN ('tool', 'step')) AND s.run_id IN (FROM _runs_with_text);
 
 -- What a run did: its tools' arguments, and its output or that of each imported turn.
-CREATE TABLE _acts AS
-SELECT row_number() OVER (ORDER BY at_ns, is_root, span_id) AS act, *, _prose(_without_json_keys(shown)) AS text
+CREATE TABLE _actions AS
+SELECT row_number() OVER (ORDER BY at_ns, is_root, span_id) AS action, *, _prose(_without_json_keys(shown)) AS text
 FROM (
     SELECT run_id, trace_id, span_id, kind, host, is_root, if(is_tool, tool_name, NULL) AS tool, if(is_tool, start_ns, end_ns) AS at_ns,
         if(is_tool, coalesce(tool_arguments, attributes ->> '$."input.value"'), coalesce(output, attributes ->> '$."output.value"')) AS shown
-    FROM _telling
+    FROM _turns_and_tool_calls
     WHERE is_tool OR is_turn
     -- An imported run's output repeats its last turn's.
     QUALIFY NOT (is_root AND revision IS NOT NULL AND count(*) FILTER (is_turn) OVER (PARTITION BY run_id) > 1)
@@ -82,15 +82,15 @@ FROM (
 WHERE _has_text(shown);
 
 -- What a run was told by anything but memory: its input, what its harness added, and the results of ordinary tools.
-CREATE TABLE _supplies AS
-SELECT row_number() OVER () AS supply, run_id, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
+CREATE TABLE _inputs_and_results AS
+SELECT row_number() OVER () AS input_id, run_id, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
 FROM (
     SELECT run_id, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
         if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
-    FROM _telling
+    FROM _turns_and_tool_calls
     WHERE is_tool OR is_turn
     UNION ALL
-    SELECT run_id, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _telling WHERE is_turn AND revision IS NOT NULL
+    SELECT run_id, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _turns_and_tool_calls WHERE is_turn AND revision IS NOT NULL
 )
 WHERE _has_text(told);
 
@@ -106,6 +106,6 @@ QUALIFY row_number() OVER (PARTITION BY l.run_id, l.version ORDER BY l.start_ns,
 
 -- The runs that read, were told or did more than was kept. No finding rests on what their texts lack.
 CREATE TABLE _cut_runs AS
-SELECT run_id FROM _acts WHERE _is_cut(shown)
-UNION SELECT run_id FROM _supplies WHERE is_cut
+SELECT run_id FROM _actions WHERE _is_cut(shown)
+UNION SELECT run_id FROM _inputs_and_results WHERE is_cut
 UNION SELECT run_id FROM _recalls SEMI JOIN _cut_versions USING (version);

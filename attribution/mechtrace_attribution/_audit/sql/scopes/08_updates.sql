@@ -48,7 +48,7 @@ QUALIFY count(DISTINCT artifact) OVER (PARTITION BY scope, lower(what.value)) <=
 CREATE MACRO _has_value(text, value) AS regexp_full_match(value, '[a-z]+') OR contains(lower(text), value);
 
 -- Every version of the scope that states an old value.
-CREATE TABLE _holding AS
+CREATE TABLE _versions_with_old_values AS
 SELECT DISTINCT c.scope, o.value, c.version, c.artifact, c.channel
 FROM (SELECT DISTINCT scope, value, term FROM _old_values) o
 JOIN (
@@ -58,22 +58,22 @@ JOIN _contents c ON c.version = s.version AND c.scope = o.scope
 WHERE _has_value(s.claim, o.value);
 
 -- When each old value was held again, by the artifact that took its place.
-CREATE TABLE _comebacks AS
+CREATE TABLE _restored_values AS
 SELECT h.artifact, h.value, v.hash, v.since_ns
-FROM _holding h JOIN _versions v USING (version)
+FROM _versions_with_old_values h JOIN _versions v USING (version)
 WHERE (h.artifact, h.value) IN (SELECT (new_artifact, value) FROM _old_values);
 
-CREATE VIEW _near_comebacks AS
+CREATE VIEW _near_restored_values AS
 SELECT c.* REPLACE (b.value AS effect)
-FROM _near_changes c JOIN (SELECT DISTINCT artifact, hash, value FROM _comebacks) b ON b.artifact = c.artifact AND b.hash = c.effect;
+FROM _near_changes c JOIN (SELECT DISTINCT artifact, hash, value FROM _restored_values) b ON b.artifact = c.artifact AND b.hash = c.effect;
 
 -- The other items that held an old value at its update or later. `entry` is the sentence that gives it to
 -- the same subject, if one does. To keep the work linear, this looks only at an artifact's last three
 -- updates away from a value, and at no value that over 50 artifacts hold.
-CREATE TABLE _holders AS
+CREATE TABLE _old_value_holders AS
 WITH
 latest AS (FROM _old_values QUALIFY dense_rank() OVER (PARTITION BY artifact, value ORDER BY "update" DESC) <= 3),
-rare AS (FROM _holding QUALIFY count(DISTINCT artifact) FILTER (channel <> 'session') OVER (PARTITION BY scope, value) <= 50),
+rare AS (FROM _versions_with_old_values QUALIFY count(DISTINCT artifact) FILTER (channel <> 'session') OVER (PARTITION BY scope, value) <= 50),
 held AS MATERIALIZED (
     SELECT o.change, o."update", o.what, h.version,
         -- History is no copy. Skills are often written to one pattern, each with small numbers of its own.

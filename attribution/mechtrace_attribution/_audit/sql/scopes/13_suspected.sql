@@ -1,9 +1,9 @@
 -- `_suspected` has one row for each fault, with all that is needed to judge and word it outside its bucket.
--- `home` is the scope that a row is about.
+-- `owning_scope` is the scope that a row is about.
 
 -- When each request that may have leaked was last made.
 CREATE TABLE _last_asked AS
-SELECT scope AS home, hash(place, request) AS asked, max(start_ns) AS ns
+SELECT scope AS owning_scope, hash(place, request) AS asked, max(start_ns) AS ns
 FROM _events
 WHERE is_read AND NOT failed AND items IS NOT NULL AND intervention IS NULL AND hash(place, request) IN (SELECT asked FROM _faults WHERE kind = 'scope_leak')
 GROUP BY ALL;
@@ -25,7 +25,7 @@ faults AS MATERIALIZED (
             coalesce(f.trace_id, e.trace_id) AS trace_id,
             coalesce(f.span_id, e.span_id) AS span_id
         ),
-        coalesce(v.scope, w.scope) AS home,
+        coalesce(v.scope, w.scope) AS owning_scope,
         coalesce(v.channel, w.channel) AS channel,
         coalesce(v.source, w.source) AS source,
         coalesce(v.key, w.key) AS key,

@@ -32,7 +32,7 @@ facts AS (
     FROM _events e JOIN updated u ON u.artifact = _artifact(e.place, e.key) AND u.ns < e.start_ns
     WHERE e.is_read AND e.items = 0 AND NOT e.failed AND e.intervention IS NULL
 )
-SELECT f.scope AS home, run_id, channel, bool_or(eligible) AS eligible, bool_or(used) AS used, bool_or(read_current) AS read_current,
+SELECT f.scope AS owning_scope, run_id, channel, bool_or(eligible) AS eligible, bool_or(used) AS used, bool_or(read_current) AS read_current,
     bool_or(read_text) AS read_text, bool_or(used_current) AS used_current, bool_or(unseen) AS unseen, bool_or(exposed) AS exposed
 FROM facts f
 WHERE run_id IS NOT NULL

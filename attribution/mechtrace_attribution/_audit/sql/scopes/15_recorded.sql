@@ -20,12 +20,12 @@ signs AS (
     SELECT u.scope, u.run_id, true AS read_text, _is_short(c.length) AS short_items, u.delivered IS NOT NULL AS prompts
     FROM _uses u JOIN (SELECT version, length FROM _contents) c USING (version)
     UNION ALL BY NAME
-    SELECT scope, run_id, true AS acts FROM _scope_runs SEMI JOIN _acts USING (run_id) WHERE scope IN (SELECT scope FROM _contents)
+    SELECT scope, run_id, true AS actions FROM _scope_runs SEMI JOIN _actions USING (run_id) WHERE scope IN (SELECT scope FROM _contents)
     UNION ALL BY NAME
-    SELECT scope, run_id, true AS inputs FROM _runs SEMI JOIN (FROM _supplies WHERE is_input) USING (run_id) WHERE scope IN (SELECT scope FROM _contents)
+    SELECT scope, run_id, true AS inputs FROM _runs SEMI JOIN (FROM _inputs_and_results WHERE is_input) USING (run_id) WHERE scope IN (SELECT scope FROM _contents)
     UNION ALL BY NAME
     SELECT scope, run_id, true AS at_limit FROM _scope_runs SEMI JOIN _cut_runs USING (run_id) WHERE scope IN (SELECT scope FROM _contents)
     UNION ALL BY NAME
     SELECT scope, run_id, true AS at_limit FROM _uses WHERE at_limit
 )
-SELECT scope AS home, run_id, bool_or(COLUMNS(* EXCLUDE (scope, run_id))) FROM signs GROUP BY scope, run_id;
+SELECT scope AS owning_scope, run_id, bool_or(COLUMNS(* EXCLUDE (scope, run_id))) FROM signs GROUP BY scope, run_id;

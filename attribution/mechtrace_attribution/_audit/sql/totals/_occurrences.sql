@@ -15,13 +15,13 @@ unread AS (
         AND NOT EXISTS (FROM _retrieved r WHERE r.sign = o.key AND r.ns >= o.from_ns)
         AND NOT EXISTS (
             FROM _stray_reads r
-            WHERE r.channel = o.channel AND r.key = o.key AND (r.home, r.source) <> (o.home, o.source) AND r.ns > o.from_ns
+            WHERE r.channel = o.channel AND r.key = o.key AND (r.owning_scope, r.source) <> (o.owning_scope, o.source) AND r.ns > o.from_ns
                 AND coalesce(r.hash = o.hash, true)
         )
 ),
 unwritten AS MATERIALIZED (FROM _suspected WHERE kind = 'scope_leak' AND cause = 'matched'),
 owners AS (
-    SELECT channel, key, hash, min(home) AS owner, min(written_ns) AS written_ns, min(event) AS write_event
+    SELECT channel, key, hash, min(owning_scope) AS owner, min(written_ns) AS written_ns, min(event) AS write_event
     FROM _authored SEMI JOIN unwritten USING (channel, key, hash)
     GROUP BY ALL
     HAVING count(*) = 1 AND bool_and(scope_known)
