@@ -29,10 +29,13 @@ browser: .venv/.installed-dev
 		|| $(BIN)/playwright install chromium
 
 # The first run builds a store of ten million spans in .bench, and needs 5 GB there.
-bench: .venv/.installed .venv/phoenix/.installed
+bench: browser .venv/phoenix/.installed
 	$(BIN)/python benchmarks/tracing.py
 	$(BIN)/python benchmarks/ingest.py
 	$(BIN)/python benchmarks/audit.py .bench
+	$(BIN)/python benchmarks/long_conversations.py .bench 300
+	$(BIN)/python benchmarks/long_conversations.py .bench 3000
+	$(BIN)/python benchmarks/dashboard.py .bench
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/calibration.py

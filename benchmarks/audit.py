@@ -1,4 +1,5 @@
 """The audit of 10 million spans: beside one scan, beside 1 million, and again after 1,000 new spans.
+Also commands that find nothing new, beside the same on the demo store, and the audit of a tiny store.
 
 Usage: python benchmarks/audit.py FOLDER [SPANS]. The stores are kept in FOLDER, and used again.
 """
@@ -10,6 +11,8 @@ import os
 import pickle
 import resource
 import shutil
+import statistics
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -17,6 +20,7 @@ from pathlib import Path
 
 import duckdb
 from large_store import Rows, extend
+from long_conversations import COMMAND, command
 
 import mechtrace as mt
 import mechtrace_attribution as ma
@@ -76,6 +80,30 @@ def same(one, other):
     }
 
 
+def report_commands(large, demo):
+    subprocess.run([*COMMAND, "demo", "--no-serve", "--store", demo], check=True, capture_output=True)
+    times = {}
+    for store in (large, demo):
+        run_id = ma.open(store).sql("SELECT run_ids[1] FROM findings LIMIT 1").item()
+        for words in (("show", run_id), ("sql", "SELECT kind, count(*) FROM findings GROUP BY ALL")):
+            times.setdefault(words[0], []).append(min(command(store, *words)[0] for _ in range(3)))
+    for name, (seconds, base) in times.items():
+        print(f"  {name}: {seconds:.1f} s, {seconds / base:.1f} x that on the demo store (target: at most 3)")
+
+
+def report_tiny(scratch):
+    seconds = []
+    for number in range(6):
+        _load.trace(store := scratch / f"tiny-{number}", 32)
+        start = time.process_time()
+        audit(store)
+        middle = time.process_time()
+        audit(store)
+        seconds.append((middle - start, time.process_time() - middle))
+    first, again = map(statistics.median, zip(*seconds[1:], strict=True))
+    print(f"An audit of 32 spans in a warm process: {first:.2f} s of CPU, and {again:.2f} s with nothing new")
+
+
 def report(built, scratch):
     small, large = (
         shutil.copytree(built / name, scratch / name, copy_function=os.link) for name in ("small", "large")
@@ -84,12 +112,13 @@ def report(built, scratch):
     tenth, _, _ = measure(audit, small)
     full, peak, result = measure(audit, large)
     print(f"Full audit of {result.spans:,} spans, with {len(result.findings):,} findings: {full:.1f} s")
-    print(f"  {full / scanned:.1f} x one scan of {scanned:.1f} s (target: at most 10)")
-    print(f"  {peak:.1f} GiB at its peak (target: at most 4 GB)")
+    print(f"  {full / scanned:.1f} x one scan of {scanned:.1f} s (target: at most 20)")
+    print(f"  {peak:.1f} GiB at its peak (target: at most 2)")
     print(f"  {full / tenth:.1f} x a tenth of the spans, in {tenth:.1f} s (target: at most 12)")
-    cache, segments = megabytes(large / "derived"), megabytes(large / "segments")
-    print(f"  a cache of {cache:,.0f} MB, beside {segments:,.0f} MB of segments")
+    derived, segments = megabytes(large / "derived"), megabytes(large / "segments")
+    print(f"  derived/ is {derived / segments:.2f} x the segments' {segments:,.0f} MB (target: at most 0.5)")
     print(f"With nothing new: {measure(audit, large)[0]:.1f} s")
+    report_commands(large, scratch / "demo")
 
     now, arrivals = pickle.loads((built / "next.pickle").read_bytes())
     mt.init(large, clock=itertools.count(now, _load.TICK_NS).__next__)
@@ -99,7 +128,7 @@ def report(built, scratch):
         seconds, _, result = measure(audit, large)
         spans = sum(episode.spans for episode in episodes)
         print(f"After {spans:,} new spans {name}: {seconds:.1f} s")
-        print(f"  1/{full / seconds:.0f} of the full audit (target: at most 1/20)")
+        print(f"  1/{full / seconds:.0f} of the full audit (target: at most 1/30)")
     shutil.rmtree(large / "derived")
     print("The same findings, scores and totals as a full audit:", same(result, measure(audit, large)[2]))
 
@@ -114,6 +143,7 @@ def main():
         build(built, given.spans)
     with tempfile.TemporaryDirectory(dir=given.folder) as scratch:
         report(built, Path(scratch))
+        report_tiny(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -190,12 +190,34 @@ def visits(page, address, pages):
             yield from ((name, address + href) for name, href in found.items())
 
 
+def seconds_until_shown(page, address, store):
+    """From the end of a new user's run that reads a stale value until the open overview is redrawn."""
+    seconds_to_ready(page, f"{address}/")
+    shown = page.locator("main").get_attribute("data-generation")
+    mt.init(store)
+    scope = f"newcomer-{time.time_ns()}"
+    with mt.run(scope=scope):
+        for desk in ("A-17", "B-42"):
+            with mt.memory_write(key="desk", content=desk):
+                pass
+        with mt.memory_read(key="desk") as read:
+            read.returned("A-17")
+    start = time.perf_counter()
+    while True:
+        page.wait_for_selector(f"main:not([data-generation='{shown}']) .tiles", timeout=600_000)
+        seconds, shown = time.perf_counter() - start, page.locator("main").get_attribute("data-generation")
+        with urlopen(f"{address}/_runs.json?finding=stale_read&scope={scope}") as answer:
+            if json.load(answer)["runs"]:
+                return seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("spans", type=int, nargs="?", default=1_000_000)
     arguments = parser.parse_args()
     demo, large = build(arguments.folder, arguments.spans)
+    shutil.rmtree(large / "derived", ignore_errors=True)
     with serving(large) as (there, audit), serving(demo) as (here, base), sync_playwright() as playwright:
         print(f"First audit, before any page: {audit:.1f} s, and {base:.1f} s on the demo store", flush=True)
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -211,6 +233,9 @@ def main():
             later = [statistics.median(column) for column in zip(*times[1:], strict=True)]
             cells = (f"{b:5.2f} s / {a:4.2f} s = {b / a:4.1f} x" for a, b in (times[0], later))
             print(f"{name:22}{'   '.join(cells)}", flush=True)
+        seconds = statistics.median(seconds_until_shown(page, there, large) for _ in range(REPEATS))
+        share = f"1/{audit / seconds:.0f} of the first audit (target: at most 1/15)"
+        print(f"A new run and its finding on an open page: {seconds:.1f} s, {share}")
 
 
 if __name__ == "__main__":

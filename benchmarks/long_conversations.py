@@ -21,6 +21,7 @@ from mechtrace_fixtures import _load
 
 TURNS, MEMORIES, HITS = 10, 200, 4
 SECOND = 10**9
+COMMAND = [sys.executable, "-m", "mechtrace_cli"]
 
 
 def converse(store, numbers):
@@ -60,7 +61,7 @@ def memory(number):
 def command(store, *words):
     """Its seconds, its CPU seconds and its peak MB."""
     start = time.perf_counter()
-    line = [sys.executable, "-m", "mechtrace_cli", *words, "--store", str(store)]
+    line = [*COMMAND, *words, "--store", str(store)]
     _, status, usage = os.wait4(subprocess.Popen(line, stdout=subprocess.DEVNULL).pid, 0)
     assert status == 0
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024

@@ -19,9 +19,8 @@ from mechtrace_attribution._audit.text import events, functions, lexicon
 OUTPUTS = {
     **dict.fromkeys(("_runs", "_events", "_written", "_versions", "_links", "_uses", "_old_values"), "scope"),
     **dict.fromkeys(("_offers", "_run_offers", "_tool_calls", "_skill_texts"), "scope"),
-    **dict.fromkeys(
-        ("_suspected", "_suspects", "_last_asked", "_run_facts", "_tally", "_recorded"), "owning_scope"
-    ),
+    **dict.fromkeys(("_suspected", "_suspects", "_last_asked"), "owning_scope"),
+    **dict.fromkeys(("_run_facts", "_tally", "_recorded"), "owning_scope"),
     **dict.fromkeys(("_definitions", "_marked", "_called_tools", "_prompt_matches")),
 }
 

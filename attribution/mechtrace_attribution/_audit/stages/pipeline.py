@@ -1,6 +1,7 @@
 """Brings a stored analysis up to date. It writes only new folders, so the old one stays whole meanwhile."""
 
 import dataclasses
+import operator
 import os
 from collections.abc import Callable
 from multiprocessing.pool import ThreadPool
@@ -115,16 +116,14 @@ def _run_here(jobs: list[Job]) -> None:
             one.run()
     cores = os.cpu_count() or 1
     workers = max(min(cores, len(ordinary), _MOST_WORKERS), 1)
+    run = operator.methodcaller("run", threads=cores // workers, memory_limit=_MEMORY)
     if workers == 1:
-        for one in ordinary:
-            one.run(memory_limit=_MEMORY)
+        list(map(run, ordinary))
         return
     # Unlike an executor's, this pool's threads do not keep a server from exiting until every job is done.
     pool = ThreadPool(workers)
     try:
-        list(
-            pool.imap_unordered(lambda one: one.run(threads=cores // workers, memory_limit=_MEMORY), ordinary)
-        )
+        list(pool.imap_unordered(run, ordinary))
     finally:
         pool.terminate()
         pool.join()
