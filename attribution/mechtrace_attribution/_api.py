@@ -12,7 +12,6 @@ import polars as pl
 
 from mechtrace._interface import store_path
 from mechtrace_attribution._audit.database import FAILURES
-from mechtrace_attribution._audit.derived import Outdated
 from mechtrace_attribution._audit.inputs import Inputs, Rules
 from mechtrace_attribution._audit.results import Results, unmapped
 from mechtrace_attribution._importers.importer import import_paths
@@ -134,12 +133,12 @@ class Store:
         return self._ask(drift_report.drift)
 
     def experiments(self) -> list[Experiment]:
-        """Those that finished, oldest first."""
+        """The experiments that finished, oldest first."""
         paths = reruns.results(self.path, reruns.EXPERIMENTS)
         return [Experiment._from_saved(path.parent, reruns.load_result(path)) for path in paths]
 
     def verdicts(self) -> list[Verdict]:
-        """Of each blame and credit that finished, oldest first."""
+        """The verdict of each blame and credit that finished, oldest first."""
         paths = reruns.results(self.path, reruns.BLAME)
         return [Verdict._from_saved(path.parent, reruns.load_result(path)) for path in paths]
 
@@ -161,21 +160,19 @@ class Store:
         return self._ask(run_detail.span, trace_id, span_id)
 
     def _current(self) -> Results:
-        inputs = Inputs.of(self.path, up_to_date(self.path, quiet=True), self._rules)
-        if self._results is None or self._results.inputs != inputs or self._results.is_unusable():
-            self._results = Results(inputs)
-        return self._results
+        with self._lock:
+            inputs = Inputs.of(self.path, up_to_date(self.path, quiet=True), self._rules)
+            if self._results is None or self._results.inputs != inputs or self._results.is_unusable():
+                self._results = Results(inputs)
+            return self._results
 
     def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
         """Files are trusted until a query fails. It is then asked again if any was damaged or replaced."""
-        with self._lock:
-            for _ in range(_RETRIES):
-                results = self._current()
-                try:
-                    return question(results, *arguments)
-                except Outdated:
-                    pass
-                except FAILURES:
-                    if not results.check_files():
-                        raise
-            return question(self._current(), *arguments)
+        for _ in range(_RETRIES):
+            results = self._current()
+            try:
+                return results.ask(question, *arguments)
+            except FAILURES:
+                if not results.is_unusable():
+                    raise
+        return self._current().ask(question, *arguments)

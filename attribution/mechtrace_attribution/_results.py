@@ -11,7 +11,7 @@ _TABLES = ("families", "capabilities", "ablation", "findings", "episodes")
 
 @dataclass(frozen=True)
 class Experiment:
-    """docs/experiments.md lists the columns."""
+    """The results of one experiment. docs/experiments.md lists the columns."""
 
     path: Path  # a store of its own, which holds its runs
     settings: dict[str, Any]
@@ -32,6 +32,8 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Culprit:
+    """An item whose withholding changed the outcome."""
+
     channel: str
     key: str
     source: str
@@ -44,6 +46,8 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a blame or a credit found, and the reruns that show it."""
+
     culprits: list[Culprit]
     reruns: int
     outcome: str  # confirmed, no_culprit, budget_spent, not_repeated, nothing_read or crashed

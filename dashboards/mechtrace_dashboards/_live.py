@@ -115,7 +115,7 @@ class Live:
     def _look(self) -> Snapshot | None:
         """A snapshot, if the store has changed since the last."""
         try:
-            snapshot, problem = Snapshot(self._store, self._tried), None
+            snapshot, problem = Snapshot(self._store), None
         except Exception as error:
             snapshot, problem = None, str(error)
         with self._changed:

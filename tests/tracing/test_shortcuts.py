@@ -15,6 +15,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 import mechtrace as mt
 from mechtrace._capture import _content, _secrets
 from mechtrace._capture._capture import Capture, Item
+from mechtrace._core import _recorder
 from mechtrace._export import _collector, _otlp
 from tests.helpers import rows
 from tests.tracing.collectors import grpc_collector, http_collector
@@ -107,7 +108,7 @@ def test_an_exporter_works_whether_or_not_it_takes_encoded_spans(start, protocol
         mt.init(False, otlp_endpoint=collector.endpoint, otlp_protocol=protocol)
         mt.step("s")(lambda: "said")()
         assert mt.flush()
-        assert (mt._recorder.active._export._send_encoded is not None) is quick
+        assert (_recorder.active._export._send_encoded is not None) is quick
     assert "said" in [pair.value.string_value for pair in collector.spans[0].attributes]
 
 

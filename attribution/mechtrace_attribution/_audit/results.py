@@ -4,8 +4,10 @@ import dataclasses
 import logging
 import os
 import tempfile
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import duckdb
 import polars as pl
@@ -13,11 +15,13 @@ import pyarrow as pa
 
 from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit import derived, read_only
-from mechtrace_attribution._audit.database import StepError
+from mechtrace_attribution._audit.database import FAILURES, StepError
 from mechtrace_attribution._audit.inputs import Inputs
 from mechtrace_attribution._audit.tables import PUBLIC, Tables
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store.ingest import up_to_date, verified
+
+T = TypeVar("T")
 
 # Below this, an analysis is too quick for anyone to mind that it is not kept.
 _WORTH_KEEPING = 100_000
@@ -31,6 +35,16 @@ class Results(Tables):
         index = derived.stored(inputs)
         super().__init__(inputs, index if index is not None and index.is_of(inputs) else None)
         self._keep, self._is_damaged = keep, False
+        self._lock = threading.Lock()
+
+    def ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        """Calls `question` with this reader, one thread at a time. If it fails, the files are checked."""
+        with self._lock:
+            try:
+                return question(self, *arguments)
+            except FAILURES as error:
+                self._is_damaged = isinstance(error, derived.Outdated) or self._finds_damage()
+                raise
 
     def define_for(self, sql: str) -> None:
         if self.index is None and self.needs_analysis(sql):
@@ -66,18 +80,16 @@ class Results(Tables):
             raise StepError(str(error)) from None
 
     def is_unusable(self) -> bool:
-        """Whether a segment or a folder that it reads has been deleted, or was found damaged."""
+        """Whether a segment or a folder that it reads has been deleted, or was found damaged or outdated."""
         folders = [] if self.index is None else map(self.index.path, self.index.folders())
         return self._is_damaged or not all(map(os.path.exists, [*self.inputs.segments, *folders]))
 
-    def check_files(self) -> bool:
-        """For after a failed query: whether damage explains it. If so, the next reader does without it."""
-        store = self.inputs.store
-        self._is_damaged = up_to_date(store, quiet=True).lost != verified(store).lost
+    def _finds_damage(self) -> bool:
+        """What is damaged is set aside, so that the next reader does without it."""
         if self.index is not None and not derived.is_whole(self.index):
-            self._is_damaged = True
             derived.discard_if_damaged(self.inputs)
-        return self._is_damaged
+            return True
+        return up_to_date(self.inputs.store, quiet=True).lost != verified(self.inputs.store).lost
 
 
 def unmapped(store: Path, segments: Iterable[Path] | None = None) -> Results:

@@ -75,8 +75,8 @@ def conduct_of(store: Store, rows: pl.DataFrame) -> dict[str, Conduct]:
     rows = rows.join(store.sql("SELECT run_id, incomplete FROM runs"), on="run_id")
     columns = rows.select("run_id", "trial", "passed", "error", "incomplete")
     runs = {row[0]: Conduct(*row) for row in columns.iter_rows()}
-    with store._lock:  # the public view of hits, `reads`, would run the whole audit first
-        spans = store._current().query(_SPANS)
+    # The public view of hits, `reads`, would have the whole store analysed first.
+    spans = store._ask(lambda results: results.query(_SPANS))
     spans = spans.join(rows.select("run_id", "scope"), on="run_id")
     for span in spans.sort("start_ns", "span_id").iter_rows(named=True):
         note = _note_skill if span["kind"].startswith("skill") else _note_call

@@ -42,4 +42,5 @@ class Comparison:
     disagreements: pl.DataFrame | None = None  # between the first grader and the second, if there is one
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values, with each frame as a list of rows."""
         return fields_of(self)

@@ -7,11 +7,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 
 from mechtrace_attribution import _api
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._audit.mapped import mapping_of
+from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._export.batches import in_batches
 from mechtrace_attribution._export.files import FileTarget
@@ -33,6 +35,8 @@ WHERE coalesce(coalesce(r.scope, s.scope, 'default') = $scope, $scope IS NULL)
 
 @dataclass(frozen=True)
 class Exported:
+    """How much `export` sent, and where to."""
+
     runs: int
     spans: int
     findings: int
@@ -79,17 +83,7 @@ def export(
         opened = opened.holding(starts[0]) if starts else opened
         within["runs"] = [opened.run(start)["run_id"] for start in starts]
     segments = up_to_date(opened.path).paths(opened.path)
-    with opened._lock:
-        analysis = opened._current()
-        counts = f"SELECT count(DISTINCT r.run_id) FILTER (NOT r.pruned), count(*) {_CHOSEN}"
-        run_count, span_count = analysis.query(counts, within).row(0)
-        if not span_count:
-            raise MechtraceError(
-                "no run matches, so there is nothing to export" if segments else "the store has no spans yet"
-            )
-        sliced = any(value is not None for value in within.values())
-        chosen = analysis.query(f"SELECT s.trace_id, s.span_id {_CHOSEN}", within) if sliced else None
-        findings = Findings(analysis)
+    run_count, chosen, findings = opened._ask(_choose, within)
 
     def marked() -> Iterator[Restored]:
         try:
@@ -105,3 +99,17 @@ def export(
             "The tool mapping is not exported. For the same audit, copy mapping.yaml to the other store."
         )
     return Exported(run_count, spans, len(findings.attached), target.name)
+
+
+def _choose(results: Results, within: dict[str, Any]) -> tuple[int, pl.DataFrame | None, Findings]:
+    """The number of runs, their spans unless that is all of them, and the findings to attach."""
+    counts = f"SELECT count(DISTINCT r.run_id) FILTER (NOT r.pruned), count(*) {_CHOSEN}"
+    runs, spans = results.query(counts, within).row(0)
+    if not spans:
+        has_spans = results.inputs.spans > 0
+        raise MechtraceError(
+            "no run matches, so there is nothing to export" if has_spans else "the store has no spans yet"
+        )
+    sliced = any(value is not None for value in within.values())
+    chosen = results.query(f"SELECT s.trace_id, s.span_id {_CHOSEN}", within) if sliced else None
+    return runs, chosen, Findings(results)

@@ -39,6 +39,7 @@ class PathEfficiency:
     notes: list[str]  # what was assumed or left out
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values, with each frame as a list of rows."""
         return fields_of(self)
 
 

@@ -87,7 +87,7 @@ _UNREAD = (
 
 @dataclass(frozen=True)
 class Drift:
-    """docs/drift.md lists the columns."""
+    """How agents' tools changed, and what that did to skills and calls. docs/drift.md lists the columns."""
 
     changes: pl.DataFrame
     skills: pl.DataFrame

@@ -69,6 +69,8 @@ FROM new
 
 @dataclass(frozen=True)
 class Audit:
+    """A store's findings, scores and totals, and what could not be checked."""
+
     findings: pl.DataFrame
     # None where there was nothing to measure.
     scores: dict[str, float | None]
@@ -138,6 +140,7 @@ class Audit:
         return " ".join(parts) or None
 
     def cost_summary(self) -> str | None:
+        """What memory cost in prompts, as a sentence. It is None if no prompt was seen."""
         tokens, share, reported = (
             self.cost[name] for name in ("memory_tokens", "unused_share", "input_tokens")
         )

@@ -96,6 +96,8 @@ ORDER BY e.at_fault DESC, f.severity = 'hint', f.id
 
 @dataclass(frozen=True)
 class SpanDetail:
+    """One span's payload, with its items, their lineage and its findings."""
+
     span: dict[str, Any]  # a row of the spans view
     events: list[dict[str, Any]]
     reads: pl.DataFrame  # its rows of the reads view, with delivery and use
@@ -106,6 +108,8 @@ class SpanDetail:
 
 @dataclass(frozen=True)
 class Pathway:
+    """A run's pathway score, and the reads and uses that explain it."""
+
     score: float | None
     explanation: str
     chain: pl.DataFrame  # the run's rows of the uses view, for versions from earlier runs

@@ -55,6 +55,8 @@ _log = logging.getLogger("mechtrace")
 
 @dataclass(frozen=True)
 class Forgotten:
+    """What `forget` removed, and what it had to leave."""
+
     scope: str
     runs: int
     spans: int

@@ -31,6 +31,8 @@ ORDER BY end_ns DESC LIMIT 1000
 
 @dataclass(frozen=True)
 class Pruned:
+    """What `prune` removed."""
+
     before: datetime
     runs: int
     spans: int

@@ -1,1 +1,1 @@
-"""Runs the audit's groups of scopes on Apache Spark."""
+"""Analyses the buckets of scopes on Apache Spark."""

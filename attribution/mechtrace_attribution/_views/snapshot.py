@@ -26,14 +26,11 @@ UNION ALL SELECT span_id FROM _spans WHERE detail < 0 AND pruned AND run_id IS N
 
 
 class Snapshot(Store):
-    def __init__(self, store: Store, earlier: "Snapshot | None" = None) -> None:
-        """What is still good of an `earlier` snapshot of the same store is kept."""
+    def __init__(self, store: Store) -> None:
         self.path, self._rules = store.path, store._rules
         self._results: Results = store._current()
         self._withdrawn = False
         self._experiments = reruns.results(store.path, reruns.EXPERIMENTS)
-        shared = earlier if earlier is not None and earlier._results is self._results else None
-        self._lock = shared._lock if shared else threading.Lock()
         self._cache: dict[Hashable, Any] = {}
         self._computing: dict[Hashable, threading.Lock] = {}
 
@@ -96,12 +93,7 @@ class Snapshot(Store):
 
     def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
         """A snapshot cannot move on to other files, so damage withdraws it."""
-        with self._lock:
-            try:
-                return question(self._results, *arguments)
-            except FAILURES:
-                self._results.check_files()
-                raise
+        return self._results.ask(question, *arguments)
 
 
 def on_snapshot(store: Store, question: Callable[[Snapshot], T]) -> T:

@@ -22,7 +22,8 @@ def experiment(
     arms: Annotated[
         str | None,
         typer.Option(
-            help="Some of the six, such as on,off; or `skills`, `drift` or `ladder`.", show_default="all six"
+            help="Which arms to run, such as on,off; or `skills`, `drift` or `ladder`.",
+            show_default="all six",
         ),
     ] = None,
     switch: Annotated[

@@ -47,7 +47,10 @@ NoMask = Annotated[
     typer.Option("--no-mask", help="Keep the secrets in OpenTelemetry spans, which are otherwise masked."),
 ]
 Port = Annotated[
-    int | None, typer.Option(min=0, max=65535, help="0 picks a free one.", show_default="8050, or a free one")
+    int | None,
+    typer.Option(
+        min=0, max=65535, help="The port to serve on. 0 picks a free one.", show_default="8050, or a free one"
+    ),
 ]
 Since = Annotated[
     datetime | None,
@@ -55,7 +58,9 @@ Since = Annotated[
         parser=moment, metavar="TIME", help="Only what showed since a UTC time (2026-03-01) or age (7d)."
     ),
 ]
-Grace = Annotated[int, typer.Option(help="Later runs that must finish before an item is never read.")]
+Grace = Annotated[
+    int, typer.Option(help="How many later runs must finish before an unread item is a finding.")
+]
 Skew = Annotated[float, typer.Option(help="Seconds by which the clocks of two hosts may differ.")]
 Settle = Annotated[float, typer.Option(help="Seconds that the agent's store may take to show a write.")]
 Agent = Annotated[
