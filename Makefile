@@ -1,10 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test stress lint browser bench real-model docs
+.PHONY: demo quick test stress lint browser bench real-model docs
 
 demo: .venv/.installed
 	$(BIN)/mechtrace demo --store .demo $(ARGS)
+
+# The tracer's core, the rules against their model, and the statistics.
+QUICK := $(addprefix tests/tracing/test_,blocks.py context.py decorators.py init.py interventions.py secrets.py) \
+	$(addprefix tests/attribution/audit/test_,against_model.py stale_read.py stored_analysis.py) \
+	tests/attribution/test_sql.py tests/attribution/compare tests/cli/test_commands.py
+
+quick: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(QUICK) $(ARGS)
 
 test: lint browser .venv/hermes/.installed .venv/logfire/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)

@@ -23,7 +23,9 @@ SQL = resources.files(__package__) / "sql"
 
 # Below this, waking threads takes longer than the work.
 _TINY_SPANS = 5000
-_PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 6, WRITE_BLOOM_FILTER false"
+_PARQUET = (
+    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 6, WRITE_BLOOM_FILTER false, PARQUET_VERSION v2"
+)
 
 
 class StepError(MechtraceError):

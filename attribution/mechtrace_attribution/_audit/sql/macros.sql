@@ -48,5 +48,6 @@ CREATE MACRO _unit(run_id, trace_id, span_id) AS if(run_id IS NULL, hash(trace_i
 -- A bucket numbers its reads and writes in order. They are stored under this id, which is the same in every bucket.
 CREATE MACRO _event_id(trace_id, span_id) AS (hash(trace_id, span_id) >> 1)::BIGINT;
 -- Two traces or conversations that share one of these short hashes are only interpreted together.
-CREATE MACRO _trace_hash(trace_id) AS (hash(trace_id) >> 32)::UINTEGER;
+-- It is no UINTEGER, since Arrow cannot read those as DuckDB writes them.
+CREATE MACRO _trace_hash(trace_id) AS (hash(trace_id) >> 32)::BIGINT;
 CREATE MACRO _conversation_hash(name) AS if(name IS NULL, NULL, _trace_hash(' ' || name));

@@ -10,7 +10,7 @@ SELECT
     bit_xor((hash(
         trace_id, span_id, revision, end_ns, detail, kind, origin, is_root, run_id, run_scope, scope, scope_unsure,
         if(third_party, (labels, input, output), NULL)
-    ) >> 32)::UINTEGER) AS digest,
+    ) >> 32)::BIGINT) AS digest,
     bool_or(run_id IS NOT NULL AND run_scope <> 'default') FILTER (kind <> 'score') AS has_scopes,
     max(end_ns) FILTER (kind <> 'score') AS latest_ns
 FROM _interpreted
