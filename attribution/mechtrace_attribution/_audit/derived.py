@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mechtrace._interface import follow, make_folder
 from mechtrace_attribution._audit.database import FAILURES, StepError
-from mechtrace_attribution._audit.index import Index
+from mechtrace_attribution._audit.index import Index, names_of
 from mechtrace_attribution._audit.inputs import Inputs, digest, removals_of
 from mechtrace_attribution._audit.stages import pipeline
 from mechtrace_attribution._errors import MechtraceError
@@ -20,6 +20,8 @@ from mechtrace_attribution._store.manifest import Manifest
 DERIVED = "derived"
 
 _LOCK = f"{DERIVED}.lock"
+# How the names in that folder begin. The first release had `part-`, and a Spark audit deletes its own.
+_OWN = ("index", "draft-", "facts-", "bucket-", "totals-", "partitions-", "part-")
 _RULES_KEPT = 3  # an analysis is kept for each of the last few settings of the rules
 _SLOW_SPANS = 1_000_000
 
@@ -30,19 +32,28 @@ class Outdated(StepError):
     """A `prune` or `forget` has run since the inputs were read."""
 
 
-def stored(inputs: Inputs) -> Index | None:
-    """The stored analysis with these rules, whichever spans it is of."""
-    return Index.load(_index_file(inputs, inputs.store / DERIVED), inputs.key)
+def current(inputs: Inputs) -> Index | None:
+    """The stored analysis, if it is of these inputs and its files are whole."""
+    index = Index.load(_index_file(inputs, inputs.store / DERIVED), inputs.key)
+    return index if index is not None and index.is_of(inputs) and is_whole(index) else None
 
 
-def updated(inputs: Inputs) -> Index:
-    """Brings the stored analysis up to date. It raises OSError if the store cannot be written to."""
+def updated(inputs: Inputs) -> Index | None:
+    """Brings the stored analysis up to date, or gives None if it is already of later spans than these.
+
+    It raises OSError if the store cannot be written to.
+    """
     store = inputs.store
     with lock(store, _LOCK):
+        manifest = Manifest.load(store)
         # Or this would store again what a forget has just removed.
-        if removals_of(Manifest.load(store)) != inputs.removals:
+        if removals_of(manifest) != inputs.removals:
             raise Outdated("the store was pruned while it was being read; try again")
-        return _update(inputs, make_folder(store, store / DERIVED))
+        root = make_folder(store, store / DERIVED)
+        own = Index.load(_index_file(inputs, root), inputs.key)
+        if own is not None and names_of(inputs) != own.segments == list(manifest.segments):
+            return None
+        return _update(inputs, root)
 
 
 def updated_elsewhere(inputs: Inputs, folder: Path) -> Index:
@@ -63,16 +74,16 @@ def is_whole(index: Index) -> bool:
         return False
 
 
-def discard_if_damaged(inputs: Inputs) -> None:
-    with contextlib.suppress(OSError), lock(inputs.store, _LOCK):
-        if (index := stored(inputs)) is not None and not is_whole(index):
-            _index_file(inputs, Path(index.root)).unlink()
-
-
 def drop(store: Path) -> None:
+    root = store / DERIVED
     try:
         with lock(store, _LOCK), contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(store / DERIVED)
+            if root.is_symlink():  # the folder that it leads to may hold other things
+                for path in root.iterdir():
+                    if path.name.startswith((*_OWN, "spark-")):
+                        _remove(path)
+            else:
+                shutil.rmtree(root)
     except OSError as error:
         raise MechtraceError(f"cannot delete the stored analysis: {error}") from None
 
@@ -80,14 +91,11 @@ def drop(store: Path) -> None:
 def _update(inputs: Inputs, root: Path) -> Index:
     file = _index_file(inputs, root)
     own = Index.load(file, inputs.key)
-    if own is not None and own.is_of(inputs):
+    before = next(filter(is_whole, filter(None, [own, *_indexes(root, inputs.key).values()])), None)
+    if before is not None and before is own and own.is_of(inputs):
         return own
     try:
-        before = own or next(iter(_indexes(root, inputs.key).values()), None)
-        index = None
-        # It is only a cache: whatever is wrong with its files, they can be made again.
-        with contextlib.suppress(*FAILURES):
-            index = before and pipeline.update(inputs, before, same_rules=before is own)
+        index = None if before is None else _continued(inputs, before, same_rules=before is own)
         if index is None:
             if inputs.spans >= _SLOW_SPANS:
                 _log.warning("Analysing all %s spans. From then on, only what changes.", f"{inputs.spans:,}")
@@ -95,6 +103,15 @@ def _update(inputs: Inputs, root: Path) -> Index:
         return _commit(inputs.store, index, own, file)
     finally:
         _sweep(root, inputs.key)  # also after a failure: on a full disk, the writers need the room
+
+
+def _continued(inputs: Inputs, before: Index, *, same_rules: bool) -> Index | None:
+    """None if that fails: an earlier analysis must never keep a store from being read."""
+    try:
+        return pipeline.update(inputs, before, same_rules=same_rules)
+    except FAILURES as error:
+        _log.warning("The stored analysis could not be updated, and is made again: %s", error)
+        return None
 
 
 def _commit(store: Path, index: Index, before: Index | None, file: Path) -> Index:
@@ -113,14 +130,21 @@ def _commit(store: Path, index: Index, before: Index | None, file: Path) -> Inde
 
 
 def _sweep(root: Path, key: str) -> None:
-    """Deletes all that the latest indexes do not name. A Spark audit deletes its own folder."""
+    """Deletes what the latest indexes do not name."""
     wanted = set()
     for path, index in list(_indexes(root, key).items())[:_RULES_KEPT]:
         wanted |= {path.name, *index.folders(), *index.replaced}
     for path in root.iterdir():
-        if path.name not in wanted and not path.name.startswith("spark-"):
+        if path.name.startswith(_OWN) and path.name not in wanted:
             with contextlib.suppress(OSError):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
 
 
 def _indexes(root: Path, key: str) -> dict[Path, Index]:

@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from mechtrace._interface import ToolMap
-from mechtrace_attribution._audit import derived, read_only
+from mechtrace_attribution._audit import derived, query_guard
 from mechtrace_attribution._audit.database import FAILURES, StepError
 from mechtrace_attribution._audit.inputs import Inputs
 from mechtrace_attribution._audit.tables import PUBLIC, Tables
@@ -32,8 +32,7 @@ _log = logging.getLogger("mechtrace")
 class Results(Tables):
     def __init__(self, inputs: Inputs, *, keep: bool = True) -> None:
         """With `keep=False`, nothing is written to the store."""
-        index = derived.stored(inputs)
-        super().__init__(inputs, index if index is not None and index.is_of(inputs) else None)
+        super().__init__(inputs, derived.current(inputs))
         self._keep, self._is_damaged = keep, False
         self._lock = threading.Lock()
 
@@ -52,24 +51,22 @@ class Results(Tables):
         super().define_for(sql)
 
     def analyse(self) -> None:
-        if self.index is not None:
-            return
-        if self._keep:
+        if self.index is None and self._keep:
             try:
                 self.index = derived.updated(self.inputs)
-                return
             except (OSError, StepError) as error:
                 if not isinstance(error.__cause__ or error, OSError | duckdb.IOException):
                     raise
                 if self.inputs.spans >= _WORTH_KEEPING:
                     _log.warning("This analysis cannot be kept for the next: %s", error)
-        self.index = derived.updated_elsewhere(self.inputs, Path(tempfile.mkdtemp(dir=self.scratch)))
+        if self.index is None:
+            self.index = derived.updated_elsewhere(self.inputs, Path(tempfile.mkdtemp(dir=self.scratch)))
 
     def user_query(self, sql: str) -> pl.DataFrame:
         try:
-            select = read_only.select_in(self.db, sql)
+            select = query_guard.select_in(self.db, sql)
             self.define_for(select)
-            with read_only.reading(self.db, select):
+            with query_guard.reading(self.db, select):
                 return pl.DataFrame(_with_intervals_as_text(self.db.sql(sql)).pl())
         except duckdb.CatalogException as error:
             hint = f"\nThe views are: {', '.join(PUBLIC)}" if "Table with name" in str(error) else ""
@@ -85,9 +82,8 @@ class Results(Tables):
         return self._is_damaged or not all(map(os.path.exists, [*self.inputs.segments, *folders]))
 
     def _finds_damage(self) -> bool:
-        """What is damaged is set aside, so that the next reader does without it."""
+        """A damaged segment is set aside, so that the next reader does without it."""
         if self.index is not None and not derived.is_whole(self.index):
-            derived.discard_if_damaged(self.inputs)
             return True
         return up_to_date(self.inputs.store, quiet=True).lost != verified(self.inputs.store).lost
 

@@ -106,7 +106,7 @@ class _Forgetting:
         self._catalogues: set[str] = set()
         self._keys: set[str] = set()
         self._watch = forgotten.digest(self._salt, "got items of", scope) + " "
-        self._survey = survey = Survey(store, manifest)
+        self._survey = survey = Survey(store, manifest, dry_run=dry_run)
         self._going = survey.provide("_going", survey.ask("units_of_scope", scope=scope))
         traces = survey.ask("traces")
         self._whole = traces.filter("whole")["trace_id"]

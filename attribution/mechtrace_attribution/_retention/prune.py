@@ -57,7 +57,7 @@ def prune(
     folder = store.path if isinstance(store, Store) else store_path(store)
     with held(folder, dry_run=dry_run) as manifest:
         size = _size(folder, manifest)
-        survey = Survey(folder, manifest)
+        survey = Survey(folder, manifest, dry_run=dry_run)
         counts = _drop(folder, manifest, survey, cut, dry_run=dry_run)
         if changed := counts["segments"] and not dry_run:
             unfinished = [sign_of(run_id) for run_id in survey.query(_UNFINISHED)["run_id"]]

@@ -36,11 +36,9 @@ def held(store: Path, *, dry_run: bool) -> Iterator[Manifest]:
 
 
 class Survey:
-    """It reads the stored analysis and adds nothing to it, since what it finds is about to be removed."""
-
-    def __init__(self, store: Path, manifest: Manifest) -> None:
-        self.paths = manifest.paths(store)
-        self._results = Results(Inputs.of(store, manifest), keep=False)
+    def __init__(self, store: Path, manifest: Manifest, *, dry_run: bool) -> None:
+        self.paths, self._keep = manifest.paths(store), not dry_run
+        self._results = Results(Inputs.of(store, manifest), keep=self._keep)
 
     def ask(self, name: str, **parameters: Any) -> pl.DataFrame:
         """Runs a file of sql/."""
@@ -50,7 +48,7 @@ class Survey:
         return self._results.query(sql, parameters or None)
 
     def keenest(self) -> Results:
-        return Results(dataclasses.replace(self._results.inputs, rules=_KEENEST), keep=False)
+        return Results(dataclasses.replace(self._results.inputs, rules=_KEENEST), keep=self._keep)
 
     def provide(self, name: str, frame: pl.DataFrame) -> pl.DataFrame:
         """Makes it a table for later questions."""

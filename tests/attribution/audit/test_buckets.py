@@ -120,7 +120,7 @@ def test_merged_segments_change_nothing_and_small_buckets_do_not_pile_up(story, 
     for number in range(3):
         story.idle(1, user=f"late-{number}")
         assert ma.open(story.store).audit().runs == 10 + number
-    index = derived.stored(ma.open(story.store)._current().inputs)
+    index = derived.current(ma.open(story.store)._current().inputs)
     assert len(index.buckets) <= 3
     assert {path.name for path in story.store.glob("derived/*/")} == {*index.folders(), *index.replaced}
 

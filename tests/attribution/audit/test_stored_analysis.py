@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from unittest import mock
 
+import polars as pl
 import pytest
 
 import mechtrace_attribution as ma
@@ -133,3 +134,33 @@ def test_a_reader_from_before_a_forget_stores_nothing(stale):
     with pytest.raises(derived.Outdated):
         earlier.analyse()
     assert not (stale.store / "derived").exists()
+
+
+def test_a_change_that_breaks_no_query_is_noticed(stale):
+    before = stale.findings()
+    [file] = stale.store.glob("derived/totals-*/findings.parquet")
+    pl.read_parquet(file).with_columns(evidence=pl.lit("garbled")).write_parquet(file)
+    assert stale.findings() == before
+
+
+def test_a_damaged_analysis_stops_no_forget(stale):
+    stale.findings()
+    next(stale.store.glob("derived/bucket-*/links.parquet")).write_bytes(b"x")
+    assert ma.forget(stale.store, scope="u", dry_run=True).runs == ma.forget(stale.store, scope="u").runs == 3
+
+
+def test_a_linked_folder_keeps_what_else_it_holds(stale, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere / "notes.txt").write_text("mine")
+    (stale.store / "derived").symlink_to(elsewhere)
+    assert stale.findings()
+    ma.forget(stale.store, scope="u")
+    assert [path.name for path in elsewhere.iterdir()] == ["notes.txt"]
+
+
+def test_a_late_reader_leaves_a_newer_analysis_alone(stale):
+    earlier = Snapshot(ma.open(stale.store))
+    stale.idle(1)
+    stale.findings()
+    assert earlier.audit().runs == 3
+    assert derived.current(ma.open(stale.store)._current().inputs) is not None

@@ -65,7 +65,9 @@ def _plan(inputs: Inputs, before: Index, size: int, is_remote: bool) -> tuple[In
             packed = [(0, [], 0)]  # an empty store's tables need their columns too
         sources: dict[int, Any]
         if len(packed) > 1 or (is_remote and inputs.spans):
-            sources = _partitioned(inputs, index, tables)
+            targets = tables.query("FROM _targets")
+            tables.db.close()  # partitioning needs the memory
+            sources = _partitioned(inputs, index, targets)
         else:
             units = tables.query("SELECT unit FROM _targets")
             sources = {
@@ -96,11 +98,10 @@ def _with_facts(inputs: Inputs, before: Index) -> tuple[Index, Database, dict[st
     return index, tables, extent
 
 
-def _partitioned(inputs: Inputs, index: Index, planned: Database) -> dict[int, Partition]:
+def _partitioned(inputs: Inputs, index: Index, targets: pl.DataFrame) -> dict[int, Partition]:
     tables = Database(inputs, memory_limit=_MEMORY)
     with tables.db:
-        tables.add("_targets", planned.query("FROM _targets"))
-        planned.db.close()
+        tables.add("_targets", targets)
         tables.add_segments("_stored", inputs.segments)
         interpretation.load(tables, index.path(index.facts), index.interpretation)
         tables.run("spans/for_buckets")
@@ -110,9 +111,10 @@ def _partitioned(inputs: Inputs, index: Index, planned: Database) -> dict[int, P
 
 def _run_here(jobs: list[Job]) -> None:
     """DuckDB makes poor use of cores on one small bucket, so several are analysed side by side."""
-    ordinary = [one for one in jobs if one.weight <= 3 * buckets.SIZE]
+    most = 3 * buckets.SIZE  # a heavier bucket gets the whole machine
+    ordinary = [one for one in jobs if one.weight <= most]
     for one in jobs:
-        if one.weight > 3 * buckets.SIZE:
+        if one.weight > most:
             one.run()
     cores = os.cpu_count() or 1
     workers = max(min(cores, len(ordinary), _MOST_WORKERS), 1)
