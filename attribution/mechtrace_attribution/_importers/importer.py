@@ -1,7 +1,8 @@
 """Finds the logs under some paths, has their importers read them, and counts what was new."""
 
+import functools
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,9 +21,10 @@ from mechtrace_attribution._importers import (
     openclaw,
     openinference,
     otlp,
+    snapshots,
 )
 from mechtrace_attribution._importers.job import Format, Job, Probe, Problem
-from mechtrace_attribution._importers.probe import could_be_log, is_named_json, probe_of
+from mechtrace_attribution._importers.probe import NOT_AN_OBJECT, could_be_log, is_named_json, probe_of
 from mechtrace_attribution._importers.run_builder import GIVEN_SCOPE
 from mechtrace_attribution._importers.stored import Leftovers
 from mechtrace_attribution._importers.walk import Entry, entries_of
@@ -46,7 +48,9 @@ FORMATS: tuple[Format, ...] = (
 
 KNOWN = (
     "mechtrace reads the logs of Claude Code, Codex, OpenClaw, pi, DeepSeek Harness and Hermes Agent, "
-    "ATIF trajectories, OpenAI-style message lists, OpenInference span lists, and OTLP"
+    "ATIF trajectories, OpenAI-style message lists, OpenInference span lists, and OTLP. Without --watch, "
+    "it also reads a memory store: Markdown, a mem0 export or history.db, a Letta agent file, or a JSON "
+    "list of memories, which needs 'memories' in its file's name if its fields are unusual"
 )
 
 _log = logging.getLogger("mechtrace")
@@ -79,16 +83,19 @@ class Delivery:
 def import_paths(paths: list[Path], store: Path, scope: str | None, masks: bool) -> Delivery:
     job = Job(scope, masks=masks)
     found: dict[str, dict[Path, Probe]] = defaultdict(dict)
-    skipped = [str(file) for path in paths for file in _sort_into(found, path, job)]
+    stores: dict[Path, snapshots.Snapshot] = {}
+    skipped = [str(file) for path in paths for file in _sort_into(found, stores, path, store, job)]
     ensure_store(store)
     before = up_to_date(store)
     job.segments = before.paths(store)
     _recall_runs(job)
     ids: set[tuple[str, str]] = set()
     writer, leftovers = InboxWriter(store), Leftovers(job.segments)
+    readers = [functools.partial(format.read, list(found[format.NAME].values())) for format in FORMATS]
+    readers.append(functools.partial(snapshots.batches_of, list(stores.values())))
     try:
-        for format in FORMATS:
-            for batch in format.read(list(found[format.NAME].values()), job):
+        for read in readers:
+            for batch in read(job):
                 writer.append(batch.SerializeToString())
                 leftovers.note(batch)
                 libraries = (library for group in batch.resource_spans for library in group.scope_spans)
@@ -102,11 +109,15 @@ def import_paths(paths: list[Path], store: Path, scope: str | None, masks: bool)
         raise MechtraceError(f"the import stopped: {error}. Run it again to add the rest") from None
     finally:
         writer.close()
-    if job.problems and not ids:
+    # Of a memory store only the change is sent, so it may have been read though nothing was.
+    if job.problems and not ids and not any(one.past or one.present for one in stores.values()):
         raise NothingRead(job.problems)
     sent = pl.DataFrame(list(ids), {"trace_id": pl.String, "span_id": pl.String}, orient="row")
     new = _new_among(sent, store, before)
-    return Delivery(new, {name: len(files) for name, files in found.items() if files}, skipped, job.problems)
+    counts = Counter({name: len(files) for name, files in found.items() if files})
+    for snapshot in stores.values():
+        counts[snapshot.format] += snapshot.files
+    return Delivery(new, dict(counts), skipped, job.problems)
 
 
 def _new_among(sent: pl.DataFrame, store: Path, before: Manifest) -> pl.DataFrame:
@@ -167,15 +178,34 @@ def examine(entry: Entry) -> Examined | None:
     return Examined(probe, format, problems[0] if is_broken else None)
 
 
-def _sort_into(found: dict[str, dict[Path, Probe]], path: Path, job: Job) -> list[Path]:
-    """Files each log under `path` by its format, and returns what else could be a log or hold one."""
+def _shows_logs(examined: Examined) -> bool:
+    """In a folder, JSON Lines that cannot be parsed are taken for a damaged log."""
+    if examined.format:
+        return not snapshots.could_be_store(examined.probe)
+    is_damaged = examined.trouble is not None and examined.trouble.message != NOT_AN_OBJECT
+    return is_damaged and examined.probe.path.suffix.lower() == ".jsonl"
+
+
+def _sort_into(
+    found: dict[str, dict[Path, Probe]],
+    stores: dict[Path, snapshots.Snapshot],
+    path: Path,
+    store: Path,
+    job: Job,
+) -> list[Path]:
+    """Files each log or memory store under `path`, and returns what else could be a log or hold one."""
     check_exists(path)
-    unknown, recognised, trouble = [], 0, []
-    for probe, format, problem in filter(None, map(examine, entries_of(path))):
+    entries = list(entries_of(path))
+    files = list(filter(None, map(examine, entries)))
+    has_logs = any(_shows_logs(file) for file in files if file.format or path.is_dir())
+    taken = {} if has_logs else {one.path: one for one in snapshots.snapshots_at(path, entries, store, job)}
+    stores |= {place.resolve(): one for place, one in taken.items()}
+    unknown, recognised, trouble = [], len(taken), []
+    for probe, format, problem in (file for file in files if file.probe.path not in taken):
         if format:
             found[format.NAME][probe.path.resolve()] = probe
             recognised += 1
-        elif problem:
+        elif problem and not (taken and problem.message == NOT_AN_OBJECT):
             trouble.append(problem)
         else:
             unknown.append(probe.path)

@@ -34,8 +34,8 @@ def objects_in(path: Path, job: Job) -> Iterator[tuple[int, dict[str, Any]]]:
                 job.report(path, line, "not a JSON object")
 
 
-def values_in(path: Path, job: Job) -> Iterator[tuple[int, Any]]:
-    """Yields each line's value, or the one document's."""
+def values_in(path: Path, job: Job, *, may_grow: bool = True) -> Iterator[tuple[int, Any]]:
+    """Yields each line's value, or the one document's. If it `may_grow`, half a last line is no problem."""
     with path.open("rb") as raw:
         file: io.BufferedIOBase = raw
         if raw.peek(4).startswith(zstd.MAGIC):
@@ -44,7 +44,7 @@ def values_in(path: Path, job: Job) -> Iterator[tuple[int, Any]]:
             file = gzip.GzipFile(fileobj=raw)
         try:
             if _is_lines(file):
-                yield from _lines(file, path, job)
+                yield from _lines(file, path, job, may_grow and not _ARCHIVED.search(path.name))
             elif file is raw or file.read(1):
                 file.seek(0)
                 yield from _document(file, path, job)
@@ -69,18 +69,19 @@ def object_beside_log(path: Path) -> dict[str, Any]:
 def _is_lines(file: io.BufferedIOBase) -> bool:
     """An indented document has no line that starts at the margin and is a whole object."""
     found = False
-    for _ in range(_LINES_TO_TELL):
+    for number in range(_LINES_TO_TELL):
         line = file.readline(MAX_DOCUMENT + 1).removeprefix(b"\xef\xbb\xbf")
         if line.strip() == b"[" or len(line) > MAX_DOCUMENT:
             break
         is_list = line.startswith(b"[{") and line.rstrip().endswith(b"}]") and line.endswith(b"\n")
-        if found := is_list or (line.startswith(b"{") and line.rstrip().endswith(b"}")):
+        is_text = number == 0 and line.startswith(b'"') and line.rstrip().endswith(b'"')
+        if found := is_list or is_text or (line.startswith(b"{") and line.rstrip().endswith(b"}")):
             break
     file.seek(0)
     return found
 
 
-def _lines(file: io.BufferedIOBase, path: Path, job: Job) -> Iterator[tuple[int, Any]]:
+def _lines(file: io.BufferedIOBase, path: Path, job: Job, may_grow: bool) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_DOCUMENT + 1), b""), 1):
         if len(line) > MAX_DOCUMENT:
             job.report(path, number, TOO_LARGE)
@@ -90,8 +91,7 @@ def _lines(file: io.BufferedIOBase, path: Path, job: Job) -> Iterator[tuple[int,
             try:
                 yield number, loads(line)
             except NotJson as error:
-                may_grow = error.may_be_torn and not line.endswith(b"\n") and not _ARCHIVED.search(path.name)
-                if not may_grow:
+                if not (may_grow and error.may_be_torn and not line.endswith(b"\n")):
                     job.report(path, number, str(error))
 
 

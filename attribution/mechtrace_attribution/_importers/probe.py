@@ -13,6 +13,7 @@ from mechtrace_attribution._importers.job import Job, Probe, Problem
 from mechtrace_attribution._importers.json_files import GZIP_MAGIC, values_in
 from mechtrace_attribution._importers.values import mappings
 
+NOT_AN_OBJECT = "not a JSON object"
 _HEAD_BYTES = 4096
 _OBJECTS_TO_TELL = 30
 _JSON_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson"})
@@ -84,7 +85,7 @@ def _objects(path: Path, trial: Job) -> Iterator[dict[str, object]]:
             if isinstance(first, dict):
                 yield first
             else:
-                trial.report(path, line, "not a JSON object")
+                trial.report(path, line, NOT_AN_OBJECT)
 
 
 def _outline(value: dict[str, object], *, is_top: bool = True) -> dict[str, object]:

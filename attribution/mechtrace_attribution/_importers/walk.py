@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mechtrace._interface import DATABASE, FORMAT_FILE, INBOX
 
-_NOT_ENTERED = (".venv", "node_modules", "site-packages", "tool-results")
+NOT_ENTERED = (".venv", "node_modules", "site-packages", "tool-results")
 # These are read with the log or database that they lie beside.
 _COMPANION = re.compile(r"agent-.*\.meta\.json|\.usage\.json|.*\.(?:db|sqlite3?)-(?:wal|shm|journal)")
 _HERMES_LOGS = ("sessions", "session-exports", "state-snapshots", "profiles")
@@ -53,7 +53,7 @@ def _listed(folder: Entry, top: Path) -> tuple[list[Entry], list[Entry]]:
             entries += [] if _COMPANION.fullmatch(name) else [Entry(path, is_wanted=folder.is_wanted)]
         elif _holds_no_logs(path, item, top):
             continue
-        elif item.is_symlink() or name in _NOT_ENTERED or (is_home and name == "hermes-agent"):
+        elif item.is_symlink() or name in NOT_ENTERED or (is_home and name == "hermes-agent"):
             entries.append(Entry(path, is_folder=True, is_wanted=False))
         else:
             is_wanted = folder.is_wanted and (not is_home or name in _HERMES_LOGS)
