@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test stress lint browser bench real-model docs
+.PHONY: demo quick test stress lint browser bench real-model docs judge
 
 demo: .venv/.installed
 	$(BIN)/mechtrace demo --store .demo $(ARGS)
@@ -48,6 +48,7 @@ bench: browser .venv/phoenix/.installed
 	$(BIN)/python benchmarks/dashboard.py .bench
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/judge.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/blame.py
 
@@ -55,6 +56,12 @@ bench: browser .venv/phoenix/.installed
 real-model: .venv/.installed
 	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_model.py
 	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_drift.py
+
+# Trains the local judge. PyTorch gets an environment of its own.
+judge: | $(BIN)/python
+	$(PYTHON) -m venv .venv/training
+	.venv/training/bin/python -m pip install --quiet --editable '.[judge]' torch==2.13.0 transformers==5.27.1 onnx
+	.venv/training/bin/python training/train.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -40,13 +40,13 @@ def trace(person, statements):
         read.returned(texts)
 
 
-def measure(people):
+def measure(people, judge=None):
     with tempfile.TemporaryDirectory() as store:
         mt.init(store)
         for person, statements in people.items():
             trace(person, statements)
         mt.flush()
-        conflicts = ma.open(store).audit().findings.filter(kind="conflict")
+        conflicts = ma.open(store, judge=judge).audit().findings.filter(kind="conflict")
     flagged = {(scope, key): message for scope, key, message in conflicts["scope", "key", "message"].rows()}
     said = [(person, statement) for person, statements in people.items() for statement in statements]
     followed = {(person, f"m{older}") for person, statement in said for older in statement["follows"]}

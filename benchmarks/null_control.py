@@ -1,6 +1,6 @@
 """How often the content rules raise an alarm on histories in which nothing is wrong.
 
-    python benchmarks/null_control.py REPOSITORY... [--runs 4000] [--list]
+    python benchmarks/null_control.py REPOSITORY... [--runs 4000] [--judge local] [--list]
 
 Each commit that changes a git repository's SKILL.md, CLAUDE.md, AGENTS.md or memory bank is played as a run
 that reads those files and then writes them. Between commits, runs from the public sample logs read the
@@ -103,7 +103,7 @@ def act(scope, files, turn):
         run.output = turn.output
 
 
-def measure(histories, turns, runs, store, seed=0):
+def measure(histories, turns, runs, store, seed=0, judge=None):
     """`histories` gives each scope its commits. About `runs` runs are spread evenly after the commits."""
     rng, clock = random.Random(seed), itertools.count(time.time_ns() - 30 * 86_400 * 10**9, TICK_NS)
     mt.init(store, clock=lambda: next(clock))
@@ -120,7 +120,7 @@ def measure(histories, turns, runs, store, seed=0):
                 act(scope, {path: files[path] for path in chosen}, turn)
             acted += each
     mt.flush()
-    return Result(edits, acted, ma.open(store).audit().findings)
+    return Result(edits, acted, ma.open(store, judge=judge).audit().findings)
 
 
 def main():
@@ -131,11 +131,12 @@ def main():
     parser.add_argument("--runs", type=int, default=4000)
     parser.add_argument("--list", action="store_true", help="print each error and warning on content")
     parser.add_argument("--store", type=Path, help="keep the runs in this new store")
+    parser.add_argument("--judge", help="as for mechtrace audit")
     arguments = parser.parse_args()
     turns = turns_in(folder_with("logs/SOURCES.md") / "logs")
     histories = {str(path): list(commits(path)) for path in arguments.repositories}
     with tempfile.TemporaryDirectory() as folder:
-        result = measure(histories, turns, arguments.runs, arguments.store or folder)
+        result = measure(histories, turns, arguments.runs, arguments.store or folder, judge=arguments.judge)
     print(f"{result.edits:,} edits, and {result.runs:,} runs drawn from {len(turns)} real turns")
     print(f"runs with a false stale_use: {result.false_alarms:,} ({result.false_alarms / result.runs:.2%})")
     for (severity, kind), count in sorted(Counter(result.findings["severity", "kind"].rows()).items()):

@@ -122,7 +122,7 @@ def trace(update):
         read.returned(update.facts | later)
 
 
-def measure(samples_path):
+def measure(samples_path, judge=None):
     """Return `Counts` by group ("kept", "rest"), then by method ("conflict", "jaccard")."""
     updates = load(samples_path)
     with tempfile.TemporaryDirectory() as store:
@@ -130,7 +130,7 @@ def measure(samples_path):
         for update in updates:
             trace(update)
         mt.flush()
-        findings = ma.open(store).audit().findings
+        findings = ma.open(store, judge=judge).audit().findings
     conflicts = {update.scope: {} for update in updates}
     for finding in findings.iter_rows(named=True):
         if finding["kind"] == "conflict":

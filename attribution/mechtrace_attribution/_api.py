@@ -14,15 +14,20 @@ from mechtrace._interface import store_path
 from mechtrace_attribution._audit.database import FAILURES
 from mechtrace_attribution._audit.inputs import Inputs, Rules
 from mechtrace_attribution._audit.results import Results, unmapped
+from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._importers.importer import import_paths
 from mechtrace_attribution._importers.job import Problem
+from mechtrace_attribution._judges import overruling
+from mechtrace_attribution._judges.judge import DEFAULT_BUDGET, LOCAL, Judge, JudgeFunction, chosen
+from mechtrace_attribution._judges.judging import Confirm, Judging, announce
 from mechtrace_attribution._queries import drift_report, lineage, report, run_detail, scores
 from mechtrace_attribution._queries.drift_report import Drift
 from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._queries.run_detail import Pathway, SpanDetail
 from mechtrace_attribution._results import Experiment, Verdict
-from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store import judgements, reruns
 from mechtrace_attribution._store.ingest import ensure_store, up_to_date
+from mechtrace_attribution._store.judgements import Choice
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
@@ -37,6 +42,8 @@ def open(
     skew: float = 2.0,
     settle: float = 0.0,
     create: bool = False,
+    judge: str | JudgeFunction | None = None,
+    budget: int = DEFAULT_BUDGET,
 ) -> "Store":
     """Opens a store: by default $MECHTRACE_STORE, else ./.mechtrace.
 
@@ -45,11 +52,21 @@ def open(
         skew: By how many seconds the clocks of two hosts may differ.
         settle: How many seconds a backing store may take to show a write.
         create: Make an empty store if there is none, instead of raising MechtraceError.
+        judge: "local", "openai:MODEL", "none", or a function from a list of (older, newer) texts to a score
+            from 0 to 1 for each. The store remembers it. By default no paid judge is called.
+        budget: The most calls that one audit makes to a paid judge.
     """
+    if budget < 0:
+        raise MechtraceError(f"budget is a number of calls from 0 up, not {budget}")
     path = store_path(store)
     if create:
         ensure_store(path)
-    return Store(path, Rules(grace, skew, settle))
+    opened = Store(path, Rules(grace, skew, settle))
+    if judge is not None:
+        opened._judge, opened._budget = chosen(judge), budget
+        if opened._judge is None:
+            opened._use_judge(None)
+    return opened
 
 
 @dataclass(frozen=True)
@@ -71,7 +88,7 @@ def import_logs(
     scope: str | None = None,
     mask: bool = True,
 ) -> Imported:
-    """Adds what is new in agent logs or OTLP files to a store. The sources are only read.
+    """Adds what is new in agent logs, OTLP files or memory stores. The sources are only read.
 
     With `mask=False`, the secrets in trace files are kept. Those in agents' logs are always masked.
     """
@@ -84,6 +101,10 @@ def import_logs(
 
 class Store:
     """Made by `open`. Each call sees the spans and the mapping file as they are, and threads may share it."""
+
+    _judge: Judge | None = None  # the one that `open` was given
+    _budget = DEFAULT_BUDGET
+    _judged: Results | None = None  # that judge has seen all that these hold
 
     def __init__(self, path: Path, rules: Rules) -> None:
         self.path = path
@@ -100,7 +121,15 @@ class Store:
 
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
+        self._judge_for_audit()
         return self._ask(report.audit, scope, since)
+
+    def overrule(self, finding_id: str, *, undo: bool = False) -> None:
+        """Marks the judgement behind a conflict as wrong, so that no finding rests on that pair again."""
+        if undo:
+            overruling.undo(self.path, finding_id)
+        else:
+            self._ask(overruling.overrule, finding_id)
 
     def scores(
         self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None
@@ -159,6 +188,35 @@ class Store:
         """One span's payload, with the write behind each item it read and the reads of each it wrote."""
         return self._ask(run_detail.span, trace_id, span_id)
 
+    def _judge_for_audit(self) -> None:
+        """Only an audit calls a paid judge, or the local one that the store remembers."""
+        if self._judge is None:
+            if judgements.choice(self.path).judge == LOCAL and judgements.can_save(self.path):
+                self._use_judge(chosen(LOCAL))
+        elif self._judge.address:
+            self._use_judge(self._judge, self._budget, announce(self._judge, self._budget))
+
+    def _use_judge(
+        self,
+        judge: Judge | None,
+        budget: int = 0,
+        confirm: Confirm = lambda *_: True,
+        *,
+        is_agreed: bool = True,
+    ) -> None:
+        """Has it judge what is new, and makes it the store's judge, unless `confirm` says no.
+
+        Without `is_agreed`, its address is remembered only if `confirm` was asked.
+        """
+        if judge is None:
+            judgements.remember(self.path, Choice())
+            return
+        with judgements.turn(self.path):
+            judging = self._ask_as_judged(Judging, judge)
+            was_asked = judging.has_questions()
+            if judging.run(budget, confirm) and (is_agreed or was_asked):
+                judgements.remember(self.path, Choice(judge.name, judge.address))
+
     def _current(self) -> Results:
         with self._lock:
             inputs = Inputs.of(self.path, up_to_date(self.path, quiet=True), self._rules)
@@ -167,6 +225,12 @@ class Store:
             return self._results
 
     def _ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        if self._judge and not self._judge.address and self._judged is not self._current():
+            self._use_judge(self._judge)
+            self._judged = self._current()
+        return self._ask_as_judged(question, *arguments)
+
+    def _ask_as_judged(self, question: Callable[..., T], *arguments: Any) -> T:
         """Files are trusted until a query fails. It is then asked again if any was damaged or replaced."""
         for _ in range(_RETRIES):
             results = self._current()

@@ -10,9 +10,12 @@ from mechtrace_attribution._experiments.episodes import UNFINISHED
 from mechtrace_attribution._frames import fields_of
 from mechtrace_attribution._gate import Finding, Gate, judge
 from mechtrace_attribution._importers.follow import Follower, Round
+from mechtrace_attribution._judges import judge as judges
+from mechtrace_attribution._judges.judging import announce
 from mechtrace_attribution._queries import coverage
 from mechtrace_attribution._queries.coverage import by_step, freshness_caveat
 from mechtrace_attribution._spark.sources import is_url
+from mechtrace_attribution._store import judgements
 from mechtrace_attribution._store.ingest import ensure_store
 from mechtrace_attribution._triage import MAX_NOTE, SETTLED, marked, triaged
 from mechtrace_attribution._views import (
@@ -62,6 +65,7 @@ __all__ = [
     "Row",
     "Snapshot",
     "Trend",
+    "announce",
     "artifact",
     "board",
     "by_step",
@@ -77,6 +81,8 @@ __all__ = [
     "interrupt_all",
     "is_url",
     "judge",
+    "judgements",
+    "judges",
     "marked",
     "memory",
     "on_snapshot",

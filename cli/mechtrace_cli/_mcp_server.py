@@ -64,6 +64,7 @@ class _Tools:
             pl.col("run_ids").list.tail(3),
         )
         summary = {"runs": audit.runs, "scores": audit.scores, "limits": audit.limits()}
+        summary["judge_note"] = audit.judge_note
         summary |= {"coverage": audit.coverage}
         return summary | {"findings": _page(brief, limit, offset)}
 

@@ -20,6 +20,7 @@ from mechtrace_cli._commands import (
     experiment_command,
     export_command,
     import_command,
+    judge_command,
     options,
     paths_command,
     report_command,
@@ -90,6 +91,7 @@ def demo(
 _command("import")(import_command.import_)
 _command("audit")(audit_command.audit)
 _command("check")(check_command.check)
+_command("overrule")(judge_command.overrule)
 _command("report")(report_command.report)
 
 

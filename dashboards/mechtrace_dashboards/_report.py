@@ -40,7 +40,7 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
         summary.tiles(audit, overview.trend(store, scope, since)),
         summary.funnel(overview.funnel(store, scope, since)),
         summary.coverage(audit),
-        *map(notice, filter(None, [audit.cost_summary(), *audit.limits()])),
+        *map(notice, filter(None, [audit.cost_summary(), *audit.limits(), audit.judge_note])),
         notice("The inputs and outputs of other scopes' runs are left out.") if scope is not None else None,
         *_findings(store, audit.findings, scope, foreign),
         *_verdicts(overview.verdicts(store, scope, since), scope, foreign),

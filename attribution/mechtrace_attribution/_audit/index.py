@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from mechtrace_attribution._audit.database import file_of
-from mechtrace_attribution._audit.inputs import Inputs
+from mechtrace_attribution._audit.inputs import Inputs, digest
 
 # One row for each scope in each bucket. `live` is false once the scope has moved to a later bucket.
 PLACES = pl.Schema(
@@ -30,6 +30,7 @@ class Index:
     segments: list[str] = field(default_factory=list)
     blames: list[str] = field(default_factory=list)
     gaps: int = 0
+    judgements: str = ""  # a digest
     latest_ns: int = 0
     facts: str = ""
     interpretation: list[str] = field(default_factory=list)  # the tables of `facts` that hold it
@@ -55,11 +56,12 @@ class Index:
         saved = {name: value for name, value in vars(self).items() if name not in ("root", "places")}
         self.places.write_parquet(path, metadata={"mechtrace": json.dumps(saved)})
 
-    def has_spans_of(self, inputs: Inputs) -> bool:
-        return (self.segments, self.gaps) == (names_of(inputs), len(inputs.gaps))
+    def has_buckets_of(self, inputs: Inputs) -> bool:
+        wanted = (names_of(inputs), len(inputs.gaps), digest(inputs.judgements))
+        return (self.segments, self.gaps, self.judgements) == wanted
 
     def is_of(self, inputs: Inputs) -> bool:
-        return self.has_spans_of(inputs) and self.blames == blames_of(inputs)
+        return self.has_buckets_of(inputs) and self.blames == blames_of(inputs)
 
     def folders(self) -> list[str]:
         return [self.facts, *self.buckets, self.totals]

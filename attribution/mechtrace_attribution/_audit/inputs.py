@@ -12,7 +12,8 @@ import mechtrace
 from mechtrace._interface import ToolMap
 from mechtrace_attribution._audit.mapped import mapping_of
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store import judgements, reruns
+from mechtrace_attribution._store.judgements import Judgements
 from mechtrace_attribution._store.manifest import Manifest
 
 
@@ -46,6 +47,7 @@ class Inputs:
     removals: str  # what `prune` and `forget` have done
     catalogues: Path  # the folder that has catalogues/, which for a read-only store is not the store
     filesystems: list[Any] = field(default_factory=list)  # fsspec's, for the URLs
+    judgements: Judgements = field(default_factory=Judgements)
 
     @classmethod
     def of(
@@ -60,6 +62,7 @@ class Inputs:
             gaps=manifest.lost_times(),
             removals=removals_of(manifest),
             catalogues=manifest.shadow or store,
+            judgements=judgements.in_force(store),
         )
 
     @property

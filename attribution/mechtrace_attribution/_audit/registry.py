@@ -273,6 +273,16 @@ CAUSES = (
         role="stored again",
         other_role="original",
     ),
+    Cause(
+        "duplicate",
+        "entry",
+        title="The same thing is said twice",
+        sentence="{0} repeats an entry of {2}.",
+        advice="Keep it in one place: an update to one copy leaves the other stale.",
+        severity="warning",
+        role="stored again",
+        other_role="original",
+    ),
     *(
         Cause(
             "stale_use",
@@ -307,6 +317,27 @@ CAUSES = (
         severity="warning",
         role="read the older",
         other_role="contradicted",
+        evidence="inferred",
+    ),
+    Cause(
+        "conflict",
+        "judged",
+        title="Outdated memories were read",
+        sentence="{0} is outdated by the newer {2}, yet {1} read it.",
+        advice="When a fact changes, remove the old entry. If both hold, run mechtrace overrule with the id.",
+        severity="warning",
+        role="read the older",
+        other_role="contradicted",
+        evidence="inferred",
+    ),
+    Cause(
+        "conflict",
+        "stored",
+        title="Outdated memories are still stored",
+        sentence="{0} is outdated by the newer {2}.",
+        advice="Remove the old entry, and have the agent do so when a fact changes.",
+        severity="warning",
+        role="contradicted",
         evidence="inferred",
     ),
     Cause(
@@ -393,7 +424,7 @@ STEPS = {
     "keys": "Only a read by key can show it. If the store has keys, give key= on reads.",
     "scopes": "Say whose run it is: scope= on mt.run, or user.id on its spans.",
     "text": 'Record the text of items: content= on writes, read.returned on reads, and capture="full".',
-    "short_items": "Keep one fact in each memory: only items of up to 400 characters are compared.",
+    "short_items": "Use --judge local: without a judge, only items of up to 400 characters are compared.",
     "old_values": "These need an update in the run's scope that plainly puts one value for another. If facts"
     " do change, write the same key again or use retires=, and keep the rest of the wording.",
     "actions": "Record what each run answers and calls: run.output, and arguments= on mt.tool.",

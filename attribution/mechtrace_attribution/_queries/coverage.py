@@ -16,7 +16,8 @@ recorded AS (
     FROM _recorded GROUP BY run_id
 ),
 needs AS (
-    SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, unseen, at_limit),
+    SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, unseen, at_limit, short_items, snapshot),
+        x.short_items OR $has_judge AS short_items,
         x.unseen IS NOT TRUE AND r.lost_reads IS NOT TRUE AS all_results,
         x.at_limit IS NOT TRUE AS whole_texts,
         r.score IS NOT NULL OR r.failed AS outcomes,
@@ -42,7 +43,9 @@ class Coverage(TypedDict):
 
 def measure(tables: Tables, within: dict[str, Any], found: Collection[str]) -> dict[str, Coverage]:
     """`found` are the kinds that have a finding."""
-    groups = tables.query(_RUNS, within).to_dicts()
+    groups = tables.query(
+        _RUNS, within | {"has_judge": tables.inputs.judgements.judge is not None}
+    ).to_dicts()
     total = sum(group["runs"] for group in groups if group["is_run"])
     coverage = {}
     for kind, needs in NEEDS.items():

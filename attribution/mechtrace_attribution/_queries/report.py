@@ -8,7 +8,7 @@ import polars as pl
 from mechtrace_attribution._audit import mapping_check
 from mechtrace_attribution._audit.registry import TEXT_KINDS
 from mechtrace_attribution._audit.tables import Tables
-from mechtrace_attribution._queries import coverage, scores
+from mechtrace_attribution._queries import coverage, judged, scores
 from mechtrace_attribution._queries.coverage import Coverage
 from mechtrace_attribution._queries.scores import IN_SLICE
 from mechtrace_attribution._wording import plural
@@ -22,7 +22,8 @@ _TOTALS = f"""
 FROM (
     SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
         count(*) FILTER (NOT finished) AS unfinished_runs,
-        count(*) FILTER (run_id IN (SELECT run_id FROM _recorded WHERE at_limit)) AS runs_at_limit
+        count(*) FILTER (run_id IN (SELECT run_id FROM _recorded WHERE at_limit)) AS runs_at_limit,
+        count(*) FILTER (run_id IN (SELECT run_id FROM _recorded WHERE snapshot)) AS snapshot_runs
     FROM _runs WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}
 ), (
     SELECT {", ".join(f"coalesce(sum({name}), 0)::BIGINT AS {name}" for name in _COUNTS)},
@@ -100,6 +101,11 @@ class Audit:
     runs_at_limit: int = 0
     # What the mapping file names and no stored call has, a sentence each.
     mapping_warnings: list[str] = field(default_factory=list)
+    # The runs that stand for an imported memory store, of which no read is known.
+    snapshot_runs: int = 0
+    # The judge whose judgements count, and a sentence on what was not judged, if anything.
+    judge: str | None = None
+    judge_note: str | None = None
 
     def groups(self) -> list[pl.DataFrame]:
         """The findings by kind and cause across scopes, worst first. Fixed ones form their own groups."""
@@ -176,6 +182,8 @@ class Audit:
             without += ", and freshness counts only stale reads"
             sentences = (*sentences, (self.versions_without_text, "version", without))
         counts = [f"{n:,} {noun}{' is' if n == 1 else 's are'} {rest}." for n, noun, rest in sentences if n]
+        if self.snapshot_runs:
+            counts.append("Nothing is known about reads of the memory that was imported as it stands.")
         return self.mapping_warnings + counts
 
 
@@ -193,6 +201,8 @@ def audit(tables: Tables, scope: str | None, since: datetime | None) -> Audit:
         cost={name: totals.pop(name) for name in _COSTS},
         unavailable=list(TEXT_KINDS) if totals["versions_without_text"] else [],
         mapping_warnings=mapping_check.warnings(tables.inputs.tools, tables.query),
+        judge=tables.inputs.judgements.judge,
+        judge_note=judged.note(tables, scope),
         **totals,
     )
 

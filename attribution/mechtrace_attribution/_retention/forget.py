@@ -23,7 +23,7 @@ from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
 from mechtrace_attribution._retention.survey import Segment, Survey, held
 from mechtrace_attribution._retention.tombstones import anonymous, needed_spans, tombstone
-from mechtrace_attribution._store import forgotten
+from mechtrace_attribution._store import forgotten, judgements
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY
@@ -94,6 +94,7 @@ def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool =
     if not dry_run:
         files.sweep(folder)
         derived.drop(folder)
+        judgements.drop_embeddings(folder, and_scope=scope)
     return done
 
 

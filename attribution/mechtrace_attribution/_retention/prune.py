@@ -15,6 +15,7 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._retention import files
 from mechtrace_attribution._retention.survey import Segment, Survey, held
 from mechtrace_attribution._retention.tombstones import needed_spans, tombstone
+from mechtrace_attribution._store import judgements
 from mechtrace_attribution._store.manifest import Manifest
 from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
@@ -69,6 +70,7 @@ def prune(
         after = None if dry_run else _size(folder, manifest)
     if changed:
         derived.drop(folder)
+        judgements.drop_embeddings(folder)
     if not dry_run:
         files.empty_inbox(folder)
     return Pruned(before, counts["runs"], counts["spans"], counts["remnants"], size, after, dry_run)

@@ -13,7 +13,7 @@ from mechtrace._interface import FILE_NAME as MAPPING
 from mechtrace._interface import FORMAT_FILE, INBOX, SUFFIX, check_format, store_path
 from mechtrace_attribution import _triage
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._store import damage, reruns
+from mechtrace_attribution._store import damage, judgements, reruns
 from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 
@@ -22,6 +22,7 @@ _SMALL_FILES = (
     MANIFEST,
     MAPPING,
     _triage.FILE,
+    judgements.FILE,
     f"{CATALOGUES}/*",
     f"{reruns.BLAME}/*/{reruns.RESULT}",
 )

@@ -12,6 +12,7 @@ from mechtrace_attribution._audit.database import FAILURES
 from mechtrace_attribution._audit.inputs import removals_of
 from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._judges import overruling
 from mechtrace_attribution._queries import run_detail
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._store.manifest import Manifest
@@ -45,6 +46,9 @@ class Snapshot(Store):
 
     def findings_in(self, run_id: str) -> pl.DataFrame:
         return self._ask(run_detail.findings, run_id)
+
+    def is_overruled(self, finding_id: str) -> bool:
+        return self._ask(overruling.is_overruled, finding_id)
 
     def once(self, name: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` gives, worked out once for this snapshot."""
@@ -87,6 +91,9 @@ class Snapshot(Store):
 
     def _pruned(self) -> pl.Series:
         return self.once("pruned", lambda: self.query(_PRUNED)["id"])
+
+    def _judge_for_audit(self) -> None:
+        """A page uses the judgements that are stored."""
 
     def _current(self) -> Results:
         return self._results

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mechtrace_cli._commands import options
+from mechtrace_cli._commands import judge_command, options
 from mechtrace_cli._render.output import fail
 
 
@@ -44,6 +44,9 @@ def audit(
             show_default="the store's derived/",
         ),
     ] = None,
+    judge: judge_command.Judge = None,
+    budget: judge_command.Budget = 200,
+    yes: judge_command.Yes = False,
     as_json: options.Json = False,
 ) -> None:
     """List what is wrong with the agent's memory and skills, worst first."""
@@ -52,6 +55,8 @@ def audit(
     from mechtrace_cli._render.audit_view import print_audit
 
     remote = is_url(store or "")
+    if engine is Engine.spark and judge is not None:
+        fail("Spark uses the judgements that are stored. Run --judge without --engine spark")
     if engine is Engine.spark:
         result = ma.audit_on_spark(
             store,
@@ -66,7 +71,9 @@ def audit(
     elif remote or master or shared:
         fail("--master, --shared and a store at a URL need --engine spark")
     else:
-        result = ma.open(store, grace=grace, skew=skew, settle=settle).audit(scope=scope, since=since)
+        opened = ma.open(store, grace=grace, skew=skew, settle=settle)
+        judge_command.judge_what_is_new(opened, judge, budget, yes)
+        result = opened.audit(scope=scope, since=since)
     print_audit(
         result,
         as_json=as_json,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mechtrace_cli._commands import options
+from mechtrace_cli._commands import judge_command, options
 from mechtrace_cli._render.output import fail, plural, say
 
 
@@ -35,6 +35,9 @@ def check(
     grace: options.Grace = 3,
     skew: options.Skew = 2.0,
     settle: options.Settle = 0.0,
+    judge: judge_command.Judge = None,
+    budget: judge_command.Budget = 200,
+    yes: judge_command.Yes = False,
     as_json: options.Json = False,
 ) -> None:
     """Audit for CI: exit with 1 on an active finding, or on a score that is too low."""
@@ -49,6 +52,7 @@ def check(
     has_baseline = baseline is not None and (baseline.exists() or not update_baseline)
     accepted = _gate.load_baseline(baseline) if baseline and has_baseline else []
     opened = ma.open(store, grace=grace, skew=skew, settle=settle)
+    judge_command.judge_what_is_new(opened, judge, budget, yes)
     audit = triage.triaged(opened.audit(scope=scope, since=since), opened.path)
     gate = _gate.judge(audit, kinds, minimums, accepted, max_findings)
     if baseline and update_baseline:

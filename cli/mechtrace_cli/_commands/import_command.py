@@ -30,7 +30,7 @@ def import_(
     no_mask: options.NoMask = False,
     as_json: options.Json = False,
 ) -> None:
-    """Add agent logs, message lists or trace files to the store."""
+    """Add agent logs, message lists, trace files or a memory store as it stands."""
     import mechtrace_attribution as ma
     from mechtrace_cli._render.import_view import print_import, print_totals
 

@@ -55,7 +55,7 @@ def print_audit(
         _print_settled(audit.findings.filter(is_settled)["triage"].to_list())
     _print_scores(audit)
     _print_coverage(audit)
-    for sentence in audit.limits():
+    for sentence in filter(None, [*audit.limits(), audit.judge_note]):
         say_wrapped(sentence, "Note: ", "dim")
     if suggest:
         _print_next(faults, store)
@@ -96,6 +96,8 @@ def _print_group(group: pl.DataFrame, limit: int) -> None:
     )
     for finding in group.head(limit).iter_rows(named=True):
         say_wrapped(f"[{finding['scope']}] {finding['message']}", "  - ")
+        if finding["judge"]:
+            say((f"    id {finding['id']}", "dim"))
         _print_triage(finding)
         if runs := finding["run_ids"]:
             more = f" and {len(runs) - _SHOWN:,} more" if len(runs) > _SHOWN else ""

@@ -114,7 +114,8 @@ def _notes(audit: Audit, gate: Gate) -> list[str]:
         return [nothing, *audit.limits()]
     unchecked = ", ".join(kind for kind in gate.kinds if not audit.coverage[kind]["checked"])
     note = f"Too little was recorded to check {unchecked}. `mechtrace audit` says what would enable each."
-    return [note] * bool(unchecked) + audit.limits()
+    unjudged = [audit.judge_note] if audit.judge and audit.judge_note else []
+    return [note] * bool(unchecked) + audit.limits() + unjudged
 
 
 def _about(finding: Finding) -> str:

@@ -37,12 +37,15 @@ def prepare(store: Snapshot) -> None:
 
 def render(store: Snapshot, query: Query) -> View:
     finding = data.board(store).finding(query.get("id", ""))
+    if store.is_overruled(query.get("id", "")):
+        undo = f"mechtrace overrule {query['id']} --undo"
+        return notice(f"This judgement was marked as wrong: both entries hold. To take that back, run {undo}")
     if finding is None:
         return notice("No finding has this id. Spans that arrived since may have explained it.")
     shown = evidence.of(store, finding["id"])
     states = ["open"] if finding["triage"] in ("resolved", "ignored") else ["resolved", "ignored"]
     marks: dict[str, Any] = {"data-finding": finding["id"]}
-    controls = triage.controls(states, finding["note"])
+    controls = triage.controls(states + [triage.OVERRULE] * bool(finding["judge"]), finding["note"])
     return html.Div(
         [
             html.A("All findings", href="/findings", className="back"),
@@ -70,6 +73,8 @@ def heading(finding: dict[str, Any], shown: Evidence, level: Any) -> list[View]:
     runs = html.A(tally, href=url("/runs", finding=finding["id"]))
     about = {name.capitalize(): value for name, value in place.items()} | {
         "Key": key,
+        "Newer key": finding["other_key"] if finding["kind"] == "conflict" else None,
+        "Judge": finding["judge"],
         counted: runs if total else None,
         "First seen (UTC)": when(finding["first_seen"]),
         "Last seen (UTC)": when(finding["last_seen"]),
@@ -92,7 +97,7 @@ def proof(finding: dict[str, Any], shown: Evidence, level: Any, run_id: str | No
     total = shown.spans[0]["total"] if shown.spans else 0
     return [
         _chain(finding, shown, run_id),
-        *_change(shown, level),
+        *_change(finding, shown, level),
         *_effects(finding, shown, level),
         level("What happened"),
         html.Ol(steps, className="story"),
@@ -168,11 +173,14 @@ def _carrier(finding: dict[str, Any], shown: Evidence, run: dict[str, Any]) -> t
     return [role, read], span["content"], sure
 
 
-def _change(shown: Evidence, level: Any) -> list[View]:
-    if (change := shown.change()) is None:
+def _change(finding: dict[str, Any], shown: Evidence, level: Any) -> list[View]:
+    if finding["judge"] or finding["cause"] == "stored":
+        names, sides = ("Old", "New"), marking.diff(finding["entry"], finding["other_entry"])
+    elif change := shown.change():
+        names = ("Stored", "Read") if change[1]["role"] == "read cut short" else ("Old", "New")
+        sides = marking.diff(change[0]["content"], change[1]["content"])
+    else:
         return []
-    names = ("Stored", "Read") if change[1]["role"] == "read cut short" else ("Old", "New")
-    sides = marking.diff(change[0]["content"], change[1]["content"])
     panes = [html.Div([html.Small(name), html.Pre(side)]) for name, side in zip(names, sides, strict=True)]
     return [level("What changed"), html.Div(panes, className="text-diff")]
 

@@ -74,7 +74,7 @@ def render(store: Snapshot, query: Query) -> View:
                 className="sides",
             ),
             summary.coverage(audit),
-            *map(notice, filter(None, [audit.cost_summary(), *audit.limits()])),
+            *map(notice, filter(None, [audit.cost_summary(), *audit.limits(), audit.judge_note])),
         ],
         className="column wide",
     )

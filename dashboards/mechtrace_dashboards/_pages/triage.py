@@ -13,6 +13,8 @@ from mechtrace_dashboards._pages.routes import Current
 from mechtrace_dashboards._parts import View, sentence
 
 ACTIONS = {"resolved": "Resolve", "ignored": "Ignore", "open": "Reopen"}
+# This one is no state of triage: it says that a judgement is wrong.
+OVERRULE = "overruled"
 
 
 def controls(states: list[str], note: str | None = None, *, disabled: bool = False) -> list[View]:
@@ -24,7 +26,7 @@ def controls(states: list[str], note: str | None = None, *, disabled: bool = Fal
 
     marks: dict[str, Any] = {"aria-label": "Note", "data-saved": note or ""}
     return [
-        *(button(ACTIONS[state], state) for state in states),
+        *(button(ACTIONS.get(state, "Both hold"), state) for state in states),
         html.Textarea(note or "", placeholder="Note", rows=1, maxLength=MAX_NOTE, **marks),
         button("Save note", ""),
         html.Span(role="alert", className="refusal"),
@@ -37,10 +39,13 @@ def add_route(app: Dash, current: Current) -> None:
         try:
             store = current()
             chosen = _chosen(data.board(store).audit.findings, asked)
-            data.decide(store, chosen, asked.get("state"), asked.get("note"))
+            if asked.get("state") == OVERRULE:
+                store.overrule(chosen["id"].item())
+            else:
+                data.decide(store, chosen, asked.get("state"), asked.get("note"))
         except MechtraceError as error:
             return {"problem": sentence(error)}
-        except (AttributeError, KeyError, TypeError, pl.exceptions.PolarsError):
+        except (AttributeError, KeyError, TypeError, ValueError, pl.exceptions.PolarsError):
             flask.abort(400)
         return {"changed": len(chosen)}
 

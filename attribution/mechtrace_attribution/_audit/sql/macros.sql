@@ -7,8 +7,8 @@ CREATE MACRO _is_read(kind) AS kind IN ('memory_read', 'skill_read', 'skill_list
 CREATE MACRO _is_write(kind) AS kind IN ('memory_write', 'memory_delete', 'skill_write', 'skill_delete');
 
 CREATE MACRO _one_line(text) AS trim(regexp_replace(left(text, 300), '\s+', ' ', 'g'));
-CREATE MACRO _quoted(text) AS
-    '"' || if(length(_one_line(text)) > 70, left(_one_line(text), 67) || '...', _one_line(text)) || '"';
+CREATE MACRO _quoted(text, width := 70) AS
+    '"' || if(length(_one_line(text)) > width, left(_one_line(text), width - 3) || '...', _one_line(text)) || '"';
 CREATE MACRO _count(n, noun) AS concat(n, ' ', noun, if(n = 1, '', 's'));
 
 CREATE MACRO _finding_id(kind, scope, about) AS left(md5(concat_ws(chr(31), kind, scope, about)), 12);

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from mechtrace_attribution._audit.database import Database, from_files
 from mechtrace_attribution._audit.index import PLACES, Index
+from mechtrace_attribution._audit.inputs import digest
 
 # The weight of a bucket. A span weighs 1, and so do 1,000 bytes of tools' arguments and results.
 SIZE = 200_000
@@ -26,8 +27,9 @@ _PARQUET = {
     "write_statistics": ["start_ns"],
 }
 _SCOPES = """
-SELECT scope, hash($settings::VARCHAR, bit_xor(hash(unit, digest))) AS digest, sum(weight)::BIGINT AS weight
-FROM _unit_scopes GROUP BY scope
+SELECT scope, hash($settings::VARCHAR, judged, bit_xor(hash(unit, digest))) AS digest,
+    sum(weight)::BIGINT AS weight
+FROM _unit_scopes LEFT JOIN _judged_scopes USING (scope) GROUP BY scope, judged
 """
 _EXPIRED = "SELECT DISTINCT scope, bucket {files} WHERE is_current AND until_ns <= $now"
 _PARTITIONED = """
@@ -39,6 +41,11 @@ def places(
     tables: Database, before: Index, settings: str, now: int, size: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The places of `before` that stay, and the new ones. `settings` is all else that results rest on."""
+    judge, pairs = tables.inputs.judgements
+    judged = [(scope, digest(judge, *own)) for scope, own in itertools.groupby(pairs, lambda pair: pair[0])]
+    tables.add(
+        "_judged_scopes", pl.DataFrame(judged, {"scope": pl.String, "judged": pl.String}, orient="row")
+    )
     scopes = tables.query(_SCOPES, {"settings": settings})
     same = before.places.filter("live").join(scopes, ["scope", "digest"], "semi")
     if now < before.latest_ns:  # what had expired may be current again
@@ -68,11 +75,11 @@ def _worth_keeping(old: pl.DataFrame, staying: pl.DataFrame, size: int) -> pl.Se
 def _packed(scopes: pl.DataFrame, numbers: Iterator[int], size: int) -> Iterator[tuple[object, ...]]:
     """The largest first. A scope is never split, so one that is over the size is a bucket by itself."""
     bucket, held = next(numbers), 0
-    for scope, digest, weight in scopes.sort("weight", "scope", descending=True).iter_rows():
+    for scope, state, weight in scopes.sort("weight", "scope", descending=True).iter_rows():
         if held and held + weight > size:
             bucket, held = next(numbers), 0
         held += weight
-        yield scope, digest, weight, bucket, True
+        yield scope, state, weight, bucket, True
 
 
 def partition(tables: Database, folder: str) -> dict[int, list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace_attribution._audit import interpretation
+from mechtrace_attribution._audit import entry_tables, interpretation
 from mechtrace_attribution._audit.database import SQL, Database, from_files, read_sql
 from mechtrace_attribution._audit.inputs import Inputs
 from mechtrace_attribution._audit.registry import KINDS, TOOL_KINDS
@@ -89,6 +89,7 @@ class Job:
                 tables.save(f"SELECT *, {self.bucket} AS bucket FROM (\n{rows}\n) {own}", self.folder, table)
 
     def _prepare(self, tables: Database) -> None:
+        tables.set(judge=self.inputs.judgements.judge or "")
         tables.set(bucket=self.bucket, **self.inputs.rules.numbers, **_TEXT_VARIABLES)
         functions.register(tables.db)
         gaps = pl.DataFrame(self.inputs.gaps, {"start_ns": pl.Int64, "end_ns": pl.Int64}, orient="row")
@@ -105,6 +106,7 @@ class Job:
         tables.add(
             "_disagreements", functions.disagreements(tables.query("SELECT DISTINCT * FROM _candidates"))
         )
+        entry_tables.add(tables)
         run("08_updates", "09_passage_terms")
         prompts.search(tables, self.prompt_matches)
         run("10_uses", "11_offers", "12_faults")

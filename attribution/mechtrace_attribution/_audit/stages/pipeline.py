@@ -42,7 +42,7 @@ def update(
         size: The weight of a bucket, if not the usual one.
     """
     index = before
-    if not (before.facts and same_rules and before.has_spans_of(inputs)):
+    if not (before.facts and same_rules and before.has_buckets_of(inputs)):
         index, jobs = _plan(inputs, before, size or buckets.SIZE, remote is not None)
         (remote or _run_here)(jobs)
     index = dataclasses.replace(
@@ -80,7 +80,7 @@ def _plan(inputs: Inputs, before: Index, size: int, is_remote: bool) -> tuple[In
         earlier = before.files("_prompt_matches")
         jobs.append(Job(inputs, sources[bucket], index.path(folder), bucket, scopes, weight, extent, earlier))
     changes = {"places": pl.concat([kept, new]), "latest_ns": extent["latest_ns"], "gaps": len(inputs.gaps)}
-    return dataclasses.replace(index, buckets=folders, **changes), jobs
+    return dataclasses.replace(index, buckets=folders, judgements=digest(inputs.judgements), **changes), jobs
 
 
 def _with_facts(inputs: Inputs, before: Index) -> tuple[Index, Database, dict[str, Any]]:

@@ -30,7 +30,7 @@ def disagreement(old: str, new: str, old_key: str = "", new_key: str = "") -> fl
     else:
         before, after = without_chatter(old_prose or old), without_chatter(new_prose or new)
         score = _ends(before, after) or _of_prose(*_differing_sentences(before, after))
-    return 0 if score and _keys_name_two_things(old_key, new_key, f"{old} {new}".lower()) else score
+    return 0 if score and keys_name_two_things(old_key, new_key, f"{old} {new}".lower()) else score
 
 
 def _ends(old: str, new: str) -> bool:
@@ -98,7 +98,7 @@ def _sentences(text: str) -> list[str]:
     return [part for part in _SENTENCE_END.split(text.strip()) if part.strip() and part[:5] != "name:"]
 
 
-def _keys_name_two_things(one: str, other: str, texts: str) -> bool:
+def keys_name_two_things(one: str, other: str, texts: str) -> bool:
     """As home_city and work_city do. Ids such as m1 and m2 say nothing."""
     if re.search("[0-9a-f]{8}", one):
         return False

@@ -28,7 +28,7 @@ _CHANGES = pa.list_(
 
 def register(db: duckdb.DuckDBPyConnection) -> None:
     _register(db, _terms_of, _TERMS, token=_TEXT)
-    _register(db, replacements, _CHANGES, old=_TEXT, new=_TEXT, key=_TEXT)
+    _register(db, replacements, _CHANGES, old=_TEXT, new=_TEXT, key=_TEXT, is_judged=pa.bool_())
     _register(db, _edit_between, _TEXT, old=_TEXT, new=_TEXT)
     _register(db, _uses_in, _USES, said=_TEXT, tool=_TEXT, asked=_TEXT, changes=_CHANGES)
     _register(db, _copies_in, pa.list_(_TEXT), content=_TEXT, key=_TEXT, changes=_CHANGES)

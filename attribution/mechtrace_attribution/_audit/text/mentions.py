@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 from mechtrace_attribution._audit.text import cjk, events
 from mechtrace_attribution._audit.text.sentences import Sentence, Sort, asserted, sentences, terms, words
-from mechtrace_attribution._audit.text.vocabulary import RELATIONS
+from mechtrace_attribution._audit.text.vocabulary import CONTACT, PLACES, RELATIONS
 
 _NEAR = 150  # characters on each side of a value
 _MOST_OF_SUBJECT = {Sort.CODE: 2, Sort.SYMBOL: 3, Sort.NAME: 4, Sort.NUMBER: 4, Sort.WORD: 5}
-_HISTORY = re.compile(r"(?i)\b(?:change ?log|history|recent(?:ly)? \w+|completed|done|archived?|migration)\b")
+HISTORY = re.compile(r"(?i)\b(?:change ?log|history|recent(?:ly)? \w+|completed|done|archived?|migration)\b")
 # Such an entry says which thing is in hand. The one before it still exists, and may be spoken of.
 _POINTER = re.compile(
     r"(?i)^\W*(?:active|next|upcoming|current (?:branch|task|ticket|issue|sprint|focus|project|book))\b"
     r"|\b(?:working on|currently (?:reading|watching|playing))\b"
 )
 # Each file or folder in such a folder is about another one of them.
-_MEMBER = re.compile(
+MEMBER = re.compile(
     r"(?i)\b(?:projects|people|contacts|clients|customers|users|repos|services|teams)/([^/.]+)"
 )
+_PHONE_OR_EMAIL = re.compile(r"(?:\d[-. ]?){7,}|\S+@\S+")
 
 
 class Change(NamedTuple):
@@ -98,7 +99,7 @@ def copy_in(change: Change, text: Text, key: str) -> str | None:
     if text.saying(change.new_value):
         return None
     own = terms(change.sentence)
-    updated, this = (_MEMBER.search(one) for one in (change.key, key))
+    updated, this = (MEMBER.search(one) for one in (change.key, key))
     owner = terms(updated[1]) if updated and this and updated[0] != this[0] else set()
     named = (word for word in words(change.sentence) if word.sort == Sort.NAME)
     names = {one.key for one in named if not change.sentence[one.start : one.end].isupper()} & {
@@ -110,14 +111,19 @@ def copy_in(change: Change, text: Text, key: str) -> str | None:
     for sentence in text.saying(change.value):
         near = terms(" ".join((key, *sentence.headings[-1:], sentence.text)))
         # "Her sister works at Acme" is about someone else, and "the travel form" is not "the expense form".
-        is_anothers = (
-            (terms(sentence.text) - own) & RELATIONS
-            or (names | owner) - near
-            or (opening and not opening & near)
-        )
-        if not is_anothers and not _is_history(sentence) and _is_on_subject(change, near, least):
+        if (terms(sentence.text) - own) & RELATIONS or (names | owner) - near or _is_history(sentence):
+            continue
+        is_on_subject = (not opening or opening & near) and _is_on_subject(change, near, least)
+        if is_on_subject or _is_the_same_contact(change, near):
             return sentence.text
     return None
+
+
+def _is_the_same_contact(change: Change, near: set[str]) -> bool:
+    """A phone number or an email address leads to one person, however it is said how to reach them."""
+    own = terms(change.sentence) | {*change.topic}
+    is_contact = _PHONE_OR_EMAIL.fullmatch(change.value) and own & CONTACT and near & CONTACT
+    return bool(is_contact) and not (near ^ own) & PLACES and not (own - near) & RELATIONS
 
 
 def _is_on_subject(change: Change, near: set[str], least: int = 1) -> bool:
@@ -137,7 +143,7 @@ def _is_on_subject(change: Change, near: set[str], least: int = 1) -> bool:
 
 def _is_history(sentence: Sentence) -> bool:
     headings = " ".join(sentence.headings)
-    dated = sentence.is_logged or events.DATED.search(headings) or _HISTORY.search(headings)
+    dated = sentence.is_logged or events.DATED.search(headings) or HISTORY.search(headings)
     return bool(dated) or events.is_event(sentence.text)
 
 

@@ -21,17 +21,25 @@ _UNUSUAL_NUMBER = re.compile(r"(?!(?:19|20)\d\d$)\d{4,}|\d+-\d{3,}")
 _HEADER = re.compile(r"[^:]{1,30}: \W?(?:v\d[\d.]*|\d+\.\d+\.\d+|\d+[-/.]\d+[-/.]\d+)\W*")
 
 
-def replacements(old: str, new: str, key: str = "") -> list[Change]:
+def replacements(old: str, new: str, key: str = "", is_judged: bool = False) -> list[Change]:
+    """`is_judged` means that a judge found the one outdated by the other, though they may share no word."""
     before, after, now = sentences(old), sentences(new), Text(new)
     is_one_fact = len(before) == len(after) == 1
     name = key if is_one_fact and not re.search(r"\d", key) else ""
-    return [
+    changes = [
         _change(replaced, was.text, became.text, key, topic=was.headings[-1] if was.headings else name)
         for was, became in ([(before[0], after[0])] if is_one_fact else _pairs(before, after))
-        if not events.is_event(was.text) and not events.is_event(became.text)
+        if is_judged or not (events.is_event(was.text) or events.is_event(became.text))
         for replaced in replaced_values(was.text, became.text, is_one_fact)
         if terms(replaced.old) and terms(replaced.new) and not now.saying(replaced.old)
     ]
+    return [_with_own_subject(change) if is_judged and not change.subject else change for change in changes]
+
+
+def _with_own_subject(change: Change) -> Change:
+    """The rest of the old sentence says what the value was of: "rents a flat", for Ghent."""
+    rest = dict.fromkeys(term.term for term in terms_in(split(change.sentence.replace(change.value, " "))))
+    return change._replace(subject=list(rest))
 
 
 def _pairs(before: list[Sentence], after: list[Sentence]) -> Iterator[tuple[Sentence, Sentence]]:

@@ -69,6 +69,9 @@ RELATIONS = _stems("""
     neighbour roommate parents boss coworker
     姐姐 妹妹 哥哥 弟弟 妈妈 爸爸 母亲 父亲 父母 妻子 丈夫 儿子 女儿 朋友 同事 姉 妹 兄 弟 母 父 妻 夫 友人
 """)
+# Words that say how to reach someone, and those that make a number or an address a place's and not theirs.
+CONTACT = _stems("phone telephone mobile cell call ring dial text sms reach contact email mail write number")
+PLACES = _stems("office desk reception switchboard landline fax home shop clinic company team support shared")
 # Words with a digit that name a technology, a version or a file, and so are in many unrelated texts.
 TECHNICAL_TERM = re.compile(
     r"(?i)[a-z]\d{1,2}[a-z]?|[a-z]+\d|(?:sha|utf|base|u?int|float|x86|amd|arm|iso|win|es|py)[-_]?\d[\d_-]*"

@@ -1,4 +1,5 @@
--- One row for each version that became current while another key of its scope and channel held the same content.
+-- One row for each version that became current while another key of its scope and channel held the same content,
+-- and for each entry that a snapshot has twice.
 -- Input: _versions
 WITH
 paired AS (
@@ -39,3 +40,6 @@ SELECT
     _quoted(c.original_key) AS detail,
     NOT (c.is_current AND c.original_is_current) AS fixed
 FROM copies c LEFT JOIN first_read r USING (run_id, hash)
+UNION ALL BY NAME
+SELECT d.* EXCLUDE (original), c.event, o.event AS other_event, 'entry' AS cause, o.key AS other_key, _quoted(o.key) AS detail, false AS fixed
+FROM _doubled d JOIN _versions c USING (version) JOIN _versions o ON o.version = d.original

@@ -3,7 +3,7 @@
 WITH
 unread AS MATERIALIZED (
     SELECT * FROM _versions ANTI JOIN _reuse USING (version) WHERE traced AND channel <> 'session' AND NOT _is_empty(hash)
-        AND event IN (SELECT event FROM _events WHERE scope_known)
+        AND event IN (SELECT event FROM _events ANTI JOIN _snapshots USING (run_id) WHERE scope_known)
 ),
 -- If several hosts share a scope, a run is later only beyond the skew.
 delays AS (
@@ -18,7 +18,7 @@ deadlines AS (
         start_ns,
         min(end_ns, greatest(getvariable('grace'), 1)) OVER (PARTITION BY scope ORDER BY start_ns DESC)[greatest(getvariable('grace'), 1)] AS ns
     FROM _scope_runs
-    WHERE finished AND NOT pruned AND scope IN (SELECT scope FROM unread) AND run_id NOT IN (FROM _intervened_runs)
+    WHERE finished AND NOT pruned AND scope IN (SELECT scope FROM unread) AND run_id NOT IN (FROM _intervened_runs UNION ALL SELECT run_id FROM _snapshots)
 ),
 overdue AS MATERIALIZED (
     SELECT v.*, d.start_ns AS first_later_ns

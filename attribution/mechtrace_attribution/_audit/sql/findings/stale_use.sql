@@ -48,7 +48,7 @@ sources AS (
     SELECT c.action, c.change, l.event, l.version,
         CASE WHEN l.version <> c.old AND h.version IS NULL THEN 5 WHEN l.start_ns > c.update_ns THEN 1 ELSE 4 END AS rank
     FROM carried c JOIN _links l ON l.run_id = c.run_id AND l.artifact = c.artifact
-    LEFT JOIN (FROM _versions_with_old_values JOIN _versions USING (version, scope, artifact)) h ON h.version = l.version AND h.value = c.value AND h.since_ns < c.update_ns
+    LEFT JOIN (FROM _versions_with_old_values JOIN _versions USING (version, scope, artifact)) h ON h.version = l.version AND h.value = c.value AND (h.since_ns < c.update_ns OR c.about IS NOT NULL AND c.is_conflict)
     WHERE l.end_ns <= c.at_ns AND NOT l.offer
     UNION ALL
     SELECT c.action, c.change, r.event, r.version, 5 FROM carried c JOIN _recalls r ON r.run_id = c.run_id AND r.version = c.new WHERE r.end_ns <= c.at_ns
@@ -87,7 +87,7 @@ stale AS MATERIALIZED (
         )
         -- A call that has both values, and did not get the old one from memory, is putting the one for the other.
         AND (r.rank <= 3 OR NOT c.mixed OR c.tool IS NULL)
-        AND (NOT c.is_conflict OR r.rank = 1)
+        AND (NOT c.is_conflict OR r.rank = 1 AND (c.pair IS NULL OR c.at_ns <= c.both_until_ns))
         AND c.at_ns > c.update_ns + _delay(c.host, c.update_host)
         AND NOT _may_intervene('_near_restored_values', c.new_artifact, c.value, c.update_host, c.update_ns, c.host, c.at_ns)
         AND NOT _write_missing(c.scope, c.update_ns, c.at_ns)

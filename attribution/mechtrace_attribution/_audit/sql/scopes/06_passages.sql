@@ -6,6 +6,10 @@ CREATE MACRO _is_short(length) AS length <= 400;
 -- A note for one day, such as memory/2026-03-01.md. It says what was so on that day, and nobody need open it again.
 CREATE MACRO _is_diary(key) AS regexp_matches(key, getvariable('diary'));
 
+-- The runs that stand for a memory store as it was imported. Nothing is known about what read it.
+CREATE TABLE _snapshots AS
+SELECT run_id, scope FROM _runs WHERE (labels ->> 'snapshot') IS NOT NULL AND run_id IN (SELECT run_id FROM _spans WHERE revision IS NOT NULL);
+
 CREATE MACRO _unescaped(text) AS if(
     contains(text, '\u'),
     coalesce(try(regexp_replace(to_json(text)::VARCHAR, '\\\\(u[0-9a-fA-F]{4})', '\\\1', 'g')::JSON ->> '$'), text),

@@ -74,7 +74,7 @@ neighbours AS (
         SELECT version, list(version) OVER (PARTITION BY scope, term ORDER BY since_ns, item, version ROWS BETWEEN 1 FOLLOWING AND 16 FOLLOWING) AS later
         FROM filed
     )
-    WHERE version IN (SELECT version FROM _links WHERE NOT offer OR run_id IS NULL)
+    WHERE version IN (SELECT version FROM _links WHERE NOT offer OR run_id IS NULL UNION ALL SELECT version FROM short SEMI JOIN _snapshots USING (run_id))
 ),
 bags AS (SELECT version, list(hash(term)) AS terms FROM _version_terms SEMI JOIN short USING (version) GROUP BY version),
 -- A delete and a write in one run.

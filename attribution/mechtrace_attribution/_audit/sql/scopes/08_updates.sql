@@ -1,6 +1,6 @@
 -- `_updates` has one row for each version that took the place of another. The other tables have the old
 -- values that each did away with, and the versions in which those values live on.
--- `_disagreements` holds the rows of `_candidates` that text/disagreement.py accepted.
+-- `_disagreements` holds the rows of `_candidates` that text/disagreement.py accepted, and `_judged` is made by entry_tables.py.
 -- `_replacements` and `_copies_in` are in text/functions.py.
 
 CREATE TABLE _updates AS
@@ -25,19 +25,22 @@ pairs AS (
     JOIN (FROM _versions WHERE traced QUALIFY count(*) OVER (PARTITION BY event) <= 20) n ON n.event = o.end_event
     UNION
     SELECT d.old, d.new, NOT coalesce(o.ended_by = 'deleted' AND o.end_run_id = n.run_id, false)
-    FROM _disagreements d JOIN _versions o ON o.version = d.old JOIN _versions n ON n.version = d.new
+    FROM _disagreements d ANTI JOIN _judged USING (old, new) JOIN _versions o ON o.version = d.old JOIN _versions n ON n.version = d.new
 )
 SELECT
-    row_number() OVER (ORDER BY n.since_ns, p.old, p.new) AS "update", p.*, o.scope, o.channel, o.artifact, o.key, n.artifact AS new_artifact,
-    n.event, n.run_id, n.host, n.since_ns AS at_ns, o.since_ns AS old_since_ns, least(o.until_ns, n.until_ns) AS both_until_ns
-FROM pairs p JOIN _versions o ON o.version = p.old JOIN _versions n ON n.version = p.new
+    row_number() OVER (ORDER BY n.since_ns, p.old, p.new, p.pair) AS "update", p.* EXCLUDE (until_ns), o.scope, o.channel, o.artifact, o.key, n.artifact AS new_artifact,
+    n.event, n.run_id, n.host, n.since_ns AS at_ns, o.since_ns AS old_since_ns, coalesce(p.until_ns, least(o.until_ns, n.until_ns)) AS both_until_ns
+FROM (FROM pairs UNION ALL BY NAME FROM _judged WHERE score > 0) p JOIN _versions o ON o.version = p.old JOIN _versions n ON n.version = p.new
 WHERE o.channel <> 'session' AND p.old IN (SELECT version FROM _contents) AND p.new IN (SELECT version FROM _contents);
 
 -- One row for each value that an update replaced. `term` is the word by which the value is looked up.
 -- A value that over 50 artifacts have had, such as "pending", points to none of them.
 CREATE TABLE _old_values AS
 WITH found AS MATERIALIZED (
-    SELECT u.*, _replacements({old: o.text, new: n.text, key: u.key}) AS replaced
+    SELECT u.* EXCLUDE (entry, other_entry, versions),
+        _replacements({old: coalesce(u.entry, o.text), new: coalesce(u.other_entry, n.text), key: u.key, is_judged: u.pair IS NOT NULL})
+        -- An entry that was reworded leaves no old value if its file still has that value elsewhere.
+        .list_filter(lambda one: u.pair IS NULL OR u.is_conflict OR NOT contains(replace(n.text, u.other_entry, ''), one.value)) AS replaced
     FROM _updates u JOIN _contents o ON o.version = u.old JOIN _contents n ON n.version = u.new
 )
 SELECT ("update" << 20) + n AS change, * EXCLUDE (n), lower(what.value) AS value, what.term, what.new_term
@@ -61,7 +64,9 @@ WHERE _has_value(s.claim, o.value);
 CREATE TABLE _restored_values AS
 SELECT h.artifact, h.value, v.hash, v.since_ns
 FROM _versions_with_old_values h JOIN _versions v USING (version)
-WHERE (h.artifact, h.value) IN (SELECT (new_artifact, value) FROM _old_values);
+WHERE (h.artifact, h.value) IN (SELECT (new_artifact, value) FROM _old_values)
+    -- A file that has both entries never lost the value.
+    AND (version, h.value) NOT IN (SELECT (unnest(u.versions), o.value) FROM _old_values o JOIN _updates u USING ("update") WHERE u.is_conflict);
 
 CREATE VIEW _near_restored_values AS
 SELECT c.* REPLACE (b.value AS effect)

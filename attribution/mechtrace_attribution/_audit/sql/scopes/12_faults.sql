@@ -16,6 +16,14 @@ CREATE TABLE _faults (
     scope VARCHAR,        -- if not the artifact's
     seen_ns BIGINT,       -- if not the end of `event`
     fixed BOOLEAN,
+    about VARCHAR,        -- what the finding's id is made from, if it is about one entry of a file
+    origin BIGINT,        -- the version that first had that entry
+    entry VARCHAR,        -- these five are columns of the findings view
+    other_key VARCHAR,
+    other_entry VARCHAR,
+    judge VARCHAR,
+    confidence DOUBLE,
+    pair VARCHAR,         -- the hashes of the two entries that were judged
     from_ns BIGINT,       -- these three are for totals/_occurrences.sql: the start of the time that it rests on,
     asked UBIGINT,        -- the request of a read that may have leaked,
     clue VARCHAR          -- and the text that must name the owner for it to be a leak

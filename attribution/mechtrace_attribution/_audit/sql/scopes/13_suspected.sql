@@ -17,7 +17,7 @@ CREATE TABLE _suspected AS
 WITH
 faults AS MATERIALIZED (
     SELECT
-        _finding_id(f.kind, f.scope, coalesce(v.version_id, concat_ws(chr(31), w.scope, w.channel, w.source, w.key, w.hash))) AS id,
+        _finding_id(f.kind, f.scope, coalesce(f.about, v.version_id, concat_ws(chr(31), w.scope, w.channel, w.source, w.key, w.hash))) AS id,
         f.* REPLACE (
             coalesce(f.scope, v.scope, w.scope) AS scope,
             coalesce(f.seen_ns, e.end_ns) AS seen_ns,
@@ -45,6 +45,8 @@ excerpts AS (
 SELECT
     f.* EXCLUDE (text_event, text_item),
     CASE
+        WHEN f.about IS NOT NULL THEN concat('the entry ', _quoted(f.entry, width := 200), ' of ', f.channel, ' ', f.key)
+        WHEN f.pair IS NOT NULL THEN concat(f.channel, ' ', if(f.key LIKE 'sha256:%', '', f.key || ' = '), _quoted(f.entry, width := 200))
         WHEN x.excerpt IS NULL THEN concat(f.channel, ' ', _quoted(f.key))
         WHEN f.key LIKE 'sha256:%' THEN concat(f.channel, ' ', x.excerpt)
         ELSE concat(f.channel, ' ', f.key, ' = ', x.excerpt)

@@ -31,6 +31,8 @@ facts AS (
     SELECT e.scope, e.run_id, e.channel, true AS exposed
     FROM _events e JOIN updated u ON u.artifact = _artifact(e.place, e.key) AND u.ns < e.start_ns
     WHERE e.is_read AND e.items = 0 AND NOT e.failed AND e.intervention IS NULL
+    UNION ALL BY NAME
+    SELECT e.scope, e.run_id, e.channel, true AS exposed FROM _faults f JOIN _events e USING (event) WHERE f.cause = 'judged'
 )
 SELECT f.scope AS owning_scope, run_id, channel, bool_or(eligible) AS eligible, bool_or(used) AS used, bool_or(read_current) AS read_current,
     bool_or(read_text) AS read_text, bool_or(used_current) AS used_current, bool_or(unseen) AS unseen, bool_or(exposed) AS exposed

@@ -17,6 +17,8 @@ signs AS (
         scope_known AS placed, key IS NOT NULL AND items IS NOT NULL AS keys, kind = 'skill_read' AS skills, scope <> 'default' AS scopes
     FROM _events WHERE is_read AND NOT failed
     UNION ALL BY NAME
+    SELECT scope, run_id, true AS unseen, true AS snapshot FROM _snapshots
+    UNION ALL BY NAME
     SELECT u.scope, u.run_id, true AS read_text, _is_short(c.length) AS short_items, u.delivered IS NOT NULL AS prompts
     FROM _uses u JOIN (SELECT version, length FROM _contents) c USING (version)
     UNION ALL BY NAME

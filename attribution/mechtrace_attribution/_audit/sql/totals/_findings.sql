@@ -14,7 +14,7 @@ latest AS (
         count(DISTINCT span_id) OVER w AS times
     FROM _occurrences
     WINDOW w AS (PARTITION BY id)
-    QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen_ns DESC, position DESC, cause, detail) = 1
+    QUALIFY row_number() OVER (PARTITION BY id ORDER BY seen_ns DESC, position DESC, confidence DESC, cause, detail) = 1
 )
 SELECT
     f.id,
@@ -35,5 +35,6 @@ SELECT
     f.first_ns,
     f.seen_ns AS last_ns,
     f.version_id,
-    f.mixed
+    f.mixed,
+    f.entry, f.other_key, f.other_entry, f.judge, f.confidence, f.pair
 FROM latest f JOIN _causes c USING (kind, cause) LEFT JOIN touched t USING (id)

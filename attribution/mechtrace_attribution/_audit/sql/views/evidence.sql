@@ -5,7 +5,7 @@ related AS (
     SELECT id, other_event AS event, other_role AS role FROM shown
     UNION SELECT id, event, 'old value recalled' FROM shown s JOIN _events e USING (event) WHERE e.span_id <> s.span_id
     UNION SELECT id, v.event, if(v.traced, 'written', 'first seen')
-    FROM shown s JOIN _versions v USING (version)
+    FROM shown s JOIN _versions v ON v.version = coalesce(s.origin, s.version)
     WHERE v.event IS DISTINCT FROM s.event
 ),
 roles AS (

@@ -1,0 +1,170 @@
+"""Follows each entry through the versions of its artifact, and says which may outdate which.
+
+An entry that moves, or stays through an edit, is the same entry. A judge and the analysis both start here.
+"""
+
+import functools
+import itertools
+import operator
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from mechtrace._interface import content_hash
+from mechtrace_attribution._audit.text import events, fields
+from mechtrace_attribution._audit.text.disagreement import keys_name_two_things
+from mechtrace_attribution._audit.text.entries import entries
+from mechtrace_attribution._audit.text.mentions import HISTORY, MEMBER
+
+LONGEST = 1000  # characters in a sentence
+
+# It runs both in a bucket and on the stored analysis. `_chosen_scopes` says which scopes are wanted.
+VERSIONS = """
+SELECT v.scope, v.artifact, v.version, v.channel, v.source, v.key, v.traced, v.run_id, v.end_run_id,
+    v.since_ns, v.until_ns, v.is_current, v.ended_by, c.text
+FROM _versions v JOIN _contents c USING (version) JOIN _events e USING (event)
+ANTI JOIN _corpus USING (version)
+WHERE v.scope IN (FROM _chosen_scopes) AND v.channel <> 'session' AND e.scope_known
+ORDER BY v.scope, v.since_ns, v.item, v.version_id
+"""
+
+_PARAGRAPH = 300  # an entry that is longer is judged sentence by sentence
+_SENTENCE_END = re.compile(r"(?<=[\w)]{3}[.!?]) +(?=[A-Z])|(?<=。)")
+_CODE_BLOCK = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
+_FRONT_MATTER = re.compile(r"(?s)\A---\r?\n(?=[\w-]+:).*?\n---")
+_WORDY_KEY = re.compile(r"[A-Za-z][A-Za-z _/.-]{2,40}")
+
+Version = dict[str, Any]  # a row of VERSIONS
+
+
+@dataclass(eq=False)
+class StoredEntry:
+    text: str
+    heading: str  # what it stood under when it was written
+    versions: list[Version]  # each that holds it
+    is_whole: bool  # it was all that its first version held
+    order: int  # among its scope's entries
+    until_ns: int
+    is_current: bool
+
+    @property
+    def first(self) -> Version:
+        return self.versions[0]
+
+    @property
+    def last(self) -> Version:
+        return self.versions[-1]
+
+    @property
+    def statement(self) -> str:
+        return f"{self.heading} > {self.text}" if self.heading else self.text
+
+    @functools.cached_property
+    def hash(self) -> str:
+        return content_hash(self.statement)
+
+    @functools.cached_property
+    def is_history(self) -> bool:
+        """A diary or a changelog says what was so at the time, and nothing outdates that."""
+        return bool(re.search(events.DIARY, self.first["key"]) or HISTORY.search(self.heading))
+
+    def outlives(self, newer: "StoredEntry") -> bool:
+        """Whether it was still there after the run that wrote the newer."""
+        run_id = newer.first["run_id"]
+        was_removed = run_id is not None and self.last["end_run_id"] == run_id
+        return self.until_ns > newer.first["since_ns"] and not was_removed
+
+    def came_with(self, newer: "StoredEntry") -> bool:
+        """Whether both are in files that were written at once. Only their order says which is newer."""
+        run_id = newer.first["run_id"]
+        in_files = not self.is_whole and not newer.is_whole
+        return self.first is newer.first or (
+            in_files and run_id is not None and self.first["run_id"] == run_id
+        )
+
+
+class Pair(NamedTuple):
+    """Two statements, as a judge gets them."""
+
+    older: str
+    newer: str
+
+    @classmethod
+    def of(cls, older: StoredEntry, newer: StoredEntry) -> "Pair":
+        """A heading that both have does not tell them apart, and is left out."""
+        if older.heading == newer.heading:
+            return cls(older.text, newer.text)
+        return cls(older.statement, newer.statement)
+
+
+def by_scope(versions: pl.DataFrame) -> Iterator[tuple[str, list[StoredEntry]]]:
+    """Each scope's entries, in the order in which they were written."""
+    for scope, rows in itertools.groupby(versions.iter_rows(named=True), operator.itemgetter("scope")):
+        yield scope, _history(rows)
+
+
+def may_outdate(newer: StoredEntry, older: StoredEntry) -> bool:
+    """Whether where and when the two were stored leaves it to their meaning."""
+    old, new = older.first, newer.first
+    if older.order >= newer.order or older.is_history or older.text == newer.text:
+        return False
+    if older.until_ns < new["since_ns"] and older.last["end_run_id"] != (new["run_id"] or ""):
+        return False
+    if old["channel"] == new["channel"] == "skill" and (old["key"] != new["key"] or older.came_with(newer)):
+        return False  # two skills are for two jobs
+    if old["artifact"] == new["artifact"]:
+        return not (older.is_whole and newer.is_whole)  # that one replaced the other is known already
+    if not (old["traced"] or new["traced"]) and old["since_ns"] == new["since_ns"]:
+        return False  # which is the newer is not known
+    return may_share_a_subject(older, newer)
+
+
+def may_share_a_subject(older: StoredEntry, newer: StoredEntry) -> bool:
+    """Not people/ann.md and people/bo.md, api/AGENTS.md and web/AGENTS.md, or home_city and work_city."""
+    one, other = older.first["key"], newer.first["key"]
+    members = {found and found[0] for found in map(MEMBER.search, (one, other))}
+    if None not in members and len(members) > 1:
+        return False
+    if one.endswith(".md") or other.endswith(".md"):
+        return one == other or PurePosixPath(one).name != PurePosixPath(other).name
+    return not keys_name_two_things(one, other, f"{older.text} {newer.text}".lower())
+
+
+def _history(versions: Iterator[Version]) -> list[StoredEntry]:
+    found: list[StoredEntry] = []
+    held: dict[int, dict[tuple[str, str], StoredEntry]] = {}  # by each artifact's last version
+    for version in versions:
+        before = held.pop(version["artifact"], {})
+        now = dict.fromkeys(_statements(version.pop("text"), version["key"]))
+        # Those that stay under their heading are matched first, since one text may stand under several.
+        moved = {text: entry for (heading, text), entry in before.items() if (heading, text) not in now}
+        held[version["artifact"]] = after = {}
+        for heading, text in now:
+            entry = before.get((heading, text)) or moved.pop(text, None)
+            if entry is None or entry.last["ended_by"] == "deleted":
+                found.append(entry := StoredEntry(text, heading, [], len(now) == 1, len(found), 0, False))
+            entry.versions.append(version)
+            entry.until_ns, entry.is_current = version["until_ns"], version["is_current"]
+            after[heading, text] = entry
+        for entry in before.values():
+            if entry.last is not version:
+                entry.until_ns, entry.is_current = min(entry.until_ns, version["since_ns"]), False
+    return found
+
+
+def _statements(content: str, key: str) -> Iterator[tuple[str, str]]:
+    """Each heading and text. Code, and JSON's short fields, are left to the rules."""
+    content = fields.prose_in(fields.fields_of(content)) or content
+    fewest_words = 4 if content.startswith(("{", '["', "[{", "[\n")) else 1
+    parts = entries(_CODE_BLOCK.sub("", _FRONT_MATTER.sub("", content)))
+    for headings, entry in parts:
+        if len(parts) == 1 and entry.count(" ") < 2 and _WORDY_KEY.fullmatch(key):
+            headings = (key,)  # a bare value, such as "Paris"
+        heading = " > ".join(title[:40].strip("*: ") for title in headings[-2:])
+        for text in _SENTENCE_END.split(entry) if len(entry) > _PARAGRAPH else [entry]:
+            if text and len(text) <= LONGEST and text.count(" ") + 1 >= fewest_words and text[-1] != ":":
+                yield heading, text

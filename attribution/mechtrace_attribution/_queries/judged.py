@@ -1,0 +1,39 @@
+"""Says which scopes a judge has yet to read, and what the audit could not see for want of one."""
+
+from mechtrace_attribution._audit.tables import Tables
+from mechtrace_attribution._store import judgements
+from mechtrace_attribution._wording import plural
+
+# A single short text has nothing to be compared with.
+_SCOPES = """
+SELECT scope, bit_xor(hash(version_id, since_ns, until_ns))::VARCHAR AS digest, sum(bytes)::BIGINT AS bytes
+FROM _versions WHERE length IS NOT NULL AND channel <> 'session' AND NOT in_corpus
+GROUP BY scope HAVING count(*) > 1 OR bool_or(length > 200 OR contains(trim(excerpt, chr(10)), chr(10)))
+ORDER BY scope
+"""
+_FINISHED = "SELECT scope, digest, foreign_entries FROM judged_scopes WHERE judge = ?"
+
+
+def unfinished(tables: Tables, judge: str | None) -> dict[str, tuple[str, int]]:
+    """Each such scope, with a digest of its versions and the size of their text."""
+    finished = {row[:2] for row in judgements.read(tables.inputs.store, _FINISHED, judge)}
+    return {row[0]: row[1:] for row in tables.query(_SCOPES).iter_rows() if row[:2] not in finished}
+
+
+def note(tables: Tables, scope: str | None) -> str | None:
+    judge = tables.inputs.judgements.judge
+    if waiting := sum(scope in (None, name) for name in unfinished(tables, judge)):
+        if judge is None:
+            return (
+                "With no judge, a memory that is outdated in other words, or by another entry of a file,"
+                " is not seen: add --judge local."
+            )
+        return (
+            f"The judge {judge} has not judged all the entries of {plural(waiting, 'scope')}, so more may be"
+            " outdated. Audit with it again to go on."
+        )
+    rows = judgements.read(tables.inputs.store, _FINISHED, judge)
+    if foreign := sum(count for name, _, count in rows if scope in (None, name)):
+        entries = "1 entry" if foreign == 1 else f"{foreign:,} entries"
+        return f"The judge {judge} knows only English, and left {entries} to the rules."
+    return None
