@@ -39,7 +39,7 @@ def held_in(segments: list[Path]) -> dict[Artifact, Held]:
     )
     hash_ = pl.col("records").list.first().struct.field("hash")
     rows = writes.select("run_scope", "source", "kind", "key", hash_, "retires", "end_ns", "run_id")
-    held = {}
+    held: dict[Artifact, Held] = {}
     for scope, source, kind, key, hash, retired, time, run_id in rows.sort("end_ns").collect().iter_rows():
         artifact, origin = Artifact(scope, source or "", kind.partition("_")[0], key), run_id[-8:]
         held |= {artifact._replace(key=old): Held(None, time, origin) for old in retired or ()}

@@ -8,7 +8,10 @@ CREATE MACRO _is_diary(key) AS regexp_matches(key, getvariable('diary'));
 
 -- The runs that stand for a memory store as it was imported. Nothing is known about what read it.
 CREATE TABLE _snapshots AS
-SELECT run_id, scope FROM _runs WHERE (labels ->> 'snapshot') IS NOT NULL AND run_id IN (SELECT run_id FROM _spans WHERE revision IS NOT NULL);
+SELECT run_id, scope FROM _runs
+WHERE (labels ->> 'snapshot') IS NOT NULL AND run_id IN (SELECT run_id FROM _spans WHERE revision IS NOT NULL)
+    -- A pruned run has no labels, but keeps the id that the importer gave it.
+    OR pruned AND regexp_matches(run_id, '-from-[0-9a-f]{8}$');
 
 CREATE MACRO _unescaped(text) AS if(
     contains(text, '\u'),
