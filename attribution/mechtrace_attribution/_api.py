@@ -121,7 +121,7 @@ class Store:
 
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
-        self._judge_for_audit()
+        self._judge_for_audit(scope)
         return self._ask(report.audit, scope, since)
 
     def overrule(self, finding_id: str, *, undo: bool = False) -> None:
@@ -188,34 +188,29 @@ class Store:
         """One span's payload, with the write behind each item it read and the reads of each it wrote."""
         return self._ask(run_detail.span, trace_id, span_id)
 
-    def _judge_for_audit(self) -> None:
+    def _judge_for_audit(self, scope: str | None) -> None:
         """Only an audit calls a paid judge, or the local one that the store remembers."""
         if self._judge is None:
             if judgements.choice(self.path).judge == LOCAL and judgements.can_save(self.path):
-                self._use_judge(chosen(LOCAL))
+                self._use_judge(chosen(LOCAL), scope)
         elif self._judge.address:
-            self._use_judge(self._judge, self._budget, announce(self._judge, self._budget))
+            self._use_judge(self._judge, scope, self._budget, announce(self._judge, self._budget))
 
     def _use_judge(
         self,
         judge: Judge | None,
+        scope: str | None = None,
         budget: int = 0,
         confirm: Confirm = lambda *_: True,
         *,
         is_agreed: bool = True,
     ) -> None:
-        """Has it judge what is new, and makes it the store's judge, unless `confirm` says no.
-
-        Without `is_agreed`, its address is remembered only if `confirm` was asked.
-        """
+        """Has it judge what is new in one scope or in all, and makes it the store's judge."""
         if judge is None:
             judgements.remember(self.path, Choice())
             return
         with judgements.turn(self.path):
-            judging = self._ask_as_judged(Judging, judge)
-            was_asked = judging.has_questions()
-            if judging.run(budget, confirm) and (is_agreed or was_asked):
-                judgements.remember(self.path, Choice(judge.name, judge.address))
+            self._ask_as_judged(Judging, judge, scope).run(budget, confirm, is_agreed=is_agreed)
 
     def _current(self) -> Results:
         with self._lock:

@@ -18,7 +18,7 @@ from mechtrace._interface import content_hash
 from mechtrace_attribution._audit.text import events, fields
 from mechtrace_attribution._audit.text.disagreement import keys_name_two_things
 from mechtrace_attribution._audit.text.entries import entries
-from mechtrace_attribution._audit.text.mentions import HISTORY, MEMBER
+from mechtrace_attribution._audit.text.mentions import MEMBER
 
 LONGEST = 1000  # characters in a sentence
 
@@ -36,6 +36,11 @@ _PARAGRAPH = 300  # an entry that is longer is judged sentence by sentence
 _SENTENCE_END = re.compile(r"(?<=[\w)]{3}[.!?]) +(?=[A-Z])|(?<=。)")
 _CODE_BLOCK = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
 _FRONT_MATTER = re.compile(r"(?s)\A---\r?\n(?=[\w-]+:).*?\n---")
+_HISTORY = re.compile(
+    r"(?i)\b(?:change ?log|recent changes|completed|done|archived?)\b"
+    r"|(?:^|> |(?:version|revision|release|change) )history\b"
+)
+_USER = re.compile(r"^(?:the )?user(?: s)? ")
 _WORDY_KEY = re.compile(r"[A-Za-z][A-Za-z _/.-]{2,40}")
 
 Version = dict[str, Any]  # a row of VERSIONS
@@ -46,10 +51,11 @@ class StoredEntry:
     text: str
     heading: str  # what it stood under when it was written
     versions: list[Version]  # each that holds it
-    is_whole: bool  # it was all that its first version held
-    order: int  # among its scope's entries
-    until_ns: int
-    is_current: bool
+    born: Version  # the one that first had it, before any move to another artifact
+    order: int  # of that, among its scope's entries
+    is_whole: bool = True  # it is all that each of its versions holds
+    until_ns: int = 0
+    is_current: bool = False
 
     @property
     def first(self) -> Version:
@@ -68,9 +74,14 @@ class StoredEntry:
         return content_hash(self.statement)
 
     @functools.cached_property
+    def words(self) -> str:
+        """Its text without case, punctuation or a leading "user"."""
+        return _USER.sub("", " ".join(re.findall(r"\w+", self.text.casefold())))
+
+    @functools.cached_property
     def is_history(self) -> bool:
         """A diary or a changelog says what was so at the time, and nothing outdates that."""
-        return bool(re.search(events.DIARY, self.first["key"]) or HISTORY.search(self.heading))
+        return bool(re.search(events.DIARY, self.first["key"]) or _HISTORY.search(self.heading))
 
     def outlives(self, newer: "StoredEntry") -> bool:
         """Whether it was still there after the run that wrote the newer."""
@@ -80,11 +91,8 @@ class StoredEntry:
 
     def came_with(self, newer: "StoredEntry") -> bool:
         """Whether both are in files that were written at once. Only their order says which is newer."""
-        run_id = newer.first["run_id"]
-        in_files = not self.is_whole and not newer.is_whole
-        return self.first is newer.first or (
-            in_files and run_id is not None and self.first["run_id"] == run_id
-        )
+        old, new, in_files = self.born, newer.born, not (self.is_whole or newer.is_whole)
+        return old is new or (in_files and new["run_id"] is not None and old["run_id"] == new["run_id"])
 
 
 class Pair(NamedTuple):
@@ -146,14 +154,27 @@ def _history(versions: Iterator[Version]) -> list[StoredEntry]:
         for heading, text in now:
             entry = before.get((heading, text)) or moved.pop(text, None)
             if entry is None or entry.last["ended_by"] == "deleted":
-                found.append(entry := StoredEntry(text, heading, [], len(now) == 1, len(found), 0, False))
+                found.append(entry := StoredEntry(text, heading, [], version, len(found)))
             entry.versions.append(version)
             entry.until_ns, entry.is_current = version["until_ns"], version["is_current"]
+            entry.is_whole &= len(now) == 1
             after[heading, text] = entry
         for entry in before.values():
             if entry.last is not version:
                 entry.until_ns, entry.is_current = min(entry.until_ns, version["since_ns"]), False
-    return found
+    return _by_age(found)
+
+
+def _by_age(history: list[StoredEntry]) -> list[StoredEntry]:
+    """An entry that one run removed and wrote again, in another artifact or another spelling, is not new."""
+    latest: dict[str, StoredEntry] = {}
+    for entry in history:
+        if (before := latest.get(entry.words)) and not before.is_current and not before.outlives(entry):
+            run_id = entry.first["run_id"] or ""
+            if before.last["end_run_id"] == run_id or before.until_ns == entry.first["since_ns"]:
+                entry.born, entry.order = before.born, before.order
+        latest[entry.words] = entry
+    return sorted(history, key=operator.attrgetter("order"))
 
 
 def _statements(content: str, key: str) -> Iterator[tuple[str, str]]:

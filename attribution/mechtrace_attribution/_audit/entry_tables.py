@@ -1,6 +1,5 @@
 """A bucket's tables about entries: those that were judged outdated, and those that a snapshot has twice."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +13,6 @@ from mechtrace_attribution._audit.entry_history import StoredEntry
 
 # A document seldom contradicts itself on the day it is written, and has many entries that are alike.
 _SURE_OF_TWO_THAT_CAME_TOGETHER = 0.9
-_USER = re.compile(r"^(?:the )?user(?: s)? ")
 _ABOUT_AN_ENTRY = {"about": pl.String, "entry": pl.String, "other_entry": pl.String}
 # One row for each pair of entries that was judged outdated, or overruled with a score of 0.
 _JUDGED: dict[str, Any] = _ABOUT_AN_ENTRY | {
@@ -53,13 +51,13 @@ def _judged(history: list[StoredEntry], judgements: list[list[Any]]) -> Iterator
     by_hash, by_words = defaultdict(list), defaultdict(list)
     for entry in history:
         by_hash[entry.hash].append(entry)
-        by_words[entry.heading, _words(entry)].append(entry)
+        by_words[entry.heading, entry.words].append(entry)
     for older_hash, newer_hash, score in judgements:
         for older in by_hash[older_hash]:
             for newer in by_hash[newer_hash]:
                 is_doubtful = older.came_with(newer) and 0 < score < _SURE_OF_TWO_THAT_CAME_TOGETHER
                 if entry_history.may_outdate(newer, older) and not is_doubtful:
-                    again = (one for one in by_words[older.heading, _words(older)] if one.order > newer.order)
+                    again = (one for one in by_words[older.heading, older.words] if one.order > newer.order)
                     yield _row(older, newer, next(again, None)) | {"score": score}
 
 
@@ -82,11 +80,11 @@ def _row(older: StoredEntry, newer: StoredEntry, again: StoredEntry | None) -> d
 def _doubled(history: list[StoredEntry]) -> Iterator[dict[str, Any]]:
     first: dict[tuple[str, str], StoredEntry] = {}
     for entry in history:
-        length = len(_words(entry).split())
+        length = len(entry.words.split())
         if not entry.is_current or entry.is_history or entry.first["channel"] != "memory" or length < 3:
             continue
         # A short entry takes its subject from its heading.
-        original = first.setdefault((entry.heading if length < 6 else "", _words(entry)), entry)
+        original = first.setdefault((entry.heading if length < 6 else "", entry.words), entry)
         # Two whole memories with the very same text are found by their hashes.
         is_found = original is entry or (original.is_whole and entry.is_whole and original.text == entry.text)
         if not is_found and entry_history.may_share_a_subject(original, entry):
@@ -96,10 +94,6 @@ def _doubled(history: list[StoredEntry]) -> Iterator[dict[str, Any]]:
 
 def _about(entry: StoredEntry, other: StoredEntry) -> dict[str, Any]:
     """`about` keeps a finding's id the same through a file's versions. Without it, the version gives it."""
-    place = "\x1f".join(entry.first[name] for name in ("channel", "source", "key"))
+    place = "\x1f".join(entry.first[name] for name in ("scope", "channel", "source", "key"))
     about = None if entry.is_whole else content_hash(f"{place}\x1f{entry.statement}")
     return {"about": about, "entry": entry.text, "other_entry": other.text}
-
-
-def _words(entry: StoredEntry) -> str:
-    return _USER.sub("", " ".join(re.findall(r"\w+", entry.text.casefold())))

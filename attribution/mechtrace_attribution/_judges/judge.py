@@ -1,5 +1,6 @@
 """What a judge is, and the judge that each name stands for."""
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ class Judge:
 
     def scores(self, pairs: list[Pair]) -> list[float | None]:
         answer = self.function(pairs)
+        answer = list(answer) if isinstance(answer, Iterable) else []
         try:
             scores = [None if score is None else float(score) for score in answer]
         except (TypeError, ValueError):
@@ -53,12 +55,27 @@ def chosen(choice: str | JudgeFunction) -> Judge | None:
 
 
 def _name_of(function: JudgeFunction) -> str:
-    """Unless it has a `name`, a function whose source was edited is another judge."""
+    """Unless it has a `name`, a function with other code or other settings is another judge."""
     if isinstance(name := getattr(function, "name", None), str):
         return f"python:{name}"
-    named = function if hasattr(function, "__name__") else type(function)
-    try:
-        source = inspect.getsource(named)
-    except (OSError, TypeError):
-        source = repr(function)
-    return f"python:{named.__name__}#{content_hash(source)[:6]}"
+    settings: list[object] = []
+    while isinstance(function, functools.partial):
+        given = (*function.args, *function.keywords.values())
+        settings += [value for value in given if isinstance(value, str | float | int)]
+        function = function.func
+    owner = getattr(function, "__self__", function)
+    plain = function if inspect.isroutine(function) else type(function).__call__
+    held = [*getattr(owner, "__dict__", {}).values()]
+    held += [cell.cell_contents for cell in getattr(plain, "__closure__", None) or ()]
+    # A count or a list that it holds may change with every call, so only texts and fractions are settings.
+    settings += [value for value in held if isinstance(value, str | float | bool)]
+    code = _code_of(getattr(plain, "__code__", None))
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"python:{name}#{content_hash(repr((code, settings)))[:6]}"
+
+
+def _code_of(part: object) -> object:
+    """What compiled code does, without where it stands in its file."""
+    if inspect.iscode(part):
+        return part.co_code, part.co_names, [*map(_code_of, part.co_consts)]
+    return sorted(map(repr, part)) if isinstance(part, frozenset) else part

@@ -13,10 +13,11 @@ import polars as pl
 from mechtrace_attribution._audit import entry_history
 from mechtrace_attribution._audit.entry_history import Pair, StoredEntry
 from mechtrace_attribution._audit.tables import Tables
-from mechtrace_attribution._judges import neighbours
+from mechtrace_attribution._judges import neighbours, remote
 from mechtrace_attribution._judges.judge import Judge
 from mechtrace_attribution._queries import judged
 from mechtrace_attribution._store import judgements
+from mechtrace_attribution._store.judgements import Choice
 from mechtrace_attribution._wording import plural
 
 # It is told the number of pairs and of calls, and says whether to go ahead.
@@ -24,6 +25,7 @@ Confirm = Callable[[int, int], bool]
 
 _TEXT_BYTES = 128 * 2**20  # whole scopes are read this much at a time
 _MOST_FAILURES = 3  # calls in a row with no usable answer
+_MOST_REFUSALS = 20  # likewise for calls that a server would not take, which cost nothing
 _KNOWN = "SELECT scope, score FROM judgements WHERE judge = ? AND older = ? AND newer = ?"
 _ADD = "INSERT OR IGNORE INTO judgements VALUES (?, ?, ?, ?, ?)"
 
@@ -40,39 +42,50 @@ class _Question:
 class Judging:
     """The caller holds `judgements.turn` from when it takes `tables` until `run` returns."""
 
-    def __init__(self, tables: Tables, judge: Judge) -> None:
+    def __init__(self, tables: Tables, judge: Judge, scope: str | None) -> None:
         self._store: Path = tables.inputs.store
         self._judge = judge
-        self._scopes = judged.unfinished(tables, judge.name)
+        self._scopes = judged.unfinished(tables, judge.name, scope)
         self._foreign: dict[str, int] = defaultdict(int)
         self._questions: dict[tuple[str, str], _Question] = {}  # by the hashes of the two entries
-        for scope, history in self._histories(tables):
+        for name, history in self._histories(tables):
             with judgements.writing(self._store) as db:
-                self._find_questions(db, scope, history)
+                self._find_questions(db, name, history)
 
-    def has_questions(self) -> bool:
-        return bool(self._questions)
-
-    def run(self, budget: int, confirm: Confirm) -> bool:
-        """False if it was not confirmed. Answers are saved after each call, so a kill loses little."""
+    def run(self, budget: int, confirm: Confirm, *, is_agreed: bool) -> None:
+        """`is_agreed` means that the user named the judge now, and so has agreed to its address."""
         judge, waiting = self._judge, self._questions
         # If the budget runs out, the likeliest pairs have been judged.
         order = sorted(waiting, key=lambda hashes: -waiting[hashes].similarity)
         calls = [order[start : start + judge.batch] for start in range(0, len(order), judge.batch)]
         if calls and not confirm(len(order), len(calls)):
-            return False
-        failures = 0
-        for call in calls[: budget if judge.address else None]:
-            failures = 0 if self._ask(call) else failures + 1
-            if judge.address and failures == _MOST_FAILURES:
-                _log.warning(
-                    "The judge gave no usable answer in %s calls in a row, and was stopped.", failures
-                )
-                break
+            return
+        if is_agreed and not calls:
+            judgements.remember(self._store, Choice(judge.name, judge.address))
+        self._make_calls(calls[::-1], budget if judge.address else len(calls))
+        # A judge that never answered displaces no other, and its address is not yet one to send to unasked.
+        if is_agreed and judgements.choice(self._store).judge is None:
+            judgements.remember(self._store, Choice(judge.name))
         if waiting:
-            _log.warning("Not judged yet: %s.", plural(len(waiting), "pair"))
+            _log.warning("%s has not judged %s.", judge.name, plural(len(waiting), "pair"))
         self._finish(self._scopes.keys() - {scope for one in waiting.values() for scope in one.scopes})
-        return True
+
+    def _make_calls(self, calls: list[list[tuple[str, str]]], budget: int) -> None:
+        """The last is made first. Answers are saved after each call, so a kill loses little."""
+        failures = refusals = 0
+        while calls and budget and refusals < _MOST_REFUSALS:
+            call, budget = calls.pop(), budget - 1
+            try:
+                failures, refusals = 0 if self._ask(call) else failures + 1, 0
+            except remote.Refused as error:
+                refusals += 1
+                if half := len(call) // 2:
+                    calls += [call[half:], call[:half]]
+                else:
+                    _log.warning("The judge refused a pair: %s", error)
+            if self._judge.address and failures == _MOST_FAILURES:
+                _log.warning("The judge gave no usable answer in %s calls in a row.", failures)
+                return
 
     def _histories(self, tables: Tables) -> Iterator[tuple[str, list[StoredEntry]]]:
         groups, size = defaultdict(list), 0
@@ -96,7 +109,7 @@ class Judging:
                 db.execute(_ADD, [self._judge.name, *hashes, scope, max(scores.values())])
 
     def _ask(self, call: list[tuple[str, str]]) -> bool:
-        """Whether it got any answer."""
+        """Whether it got any answer. The store remembers the judge from its first, so that each counts."""
         scores = self._judge.scores([self._questions[hashes].pair for hashes in call])
         rows = [
             (self._judge.name, *hashes, scope, score)
@@ -106,6 +119,8 @@ class Judging:
         ]
         with judgements.writing(self._store) as db:
             db.executemany(_ADD, rows)
+        if rows:
+            judgements.remember(self._store, Choice(self._judge.name, self._judge.address))
         return bool(rows)
 
     def _finish(self, scopes: set[str]) -> None:

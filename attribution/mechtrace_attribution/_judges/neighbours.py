@@ -19,6 +19,7 @@ DIMENSIONS = 384
 Vectors = NDArray[np.float32]
 
 _BLOCK = 512
+_MOST_TRIED = 200  # of the nearest, some of which may be about another thing
 
 
 def nearest(
@@ -43,7 +44,7 @@ def nearest(
             near = np.flatnonzero(is_there & (row >= LEAST_SIMILARITY))
             ranked = (
                 (float(row[n]), history[first + n], newer)
-                for n in near[np.argsort(-row[near], kind="stable")]
+                for n in near[np.argsort(-row[near], kind="stable")[:_MOST_TRIED]]
             )
             yield from itertools.islice((pair for pair in ranked if may_outdate(newer, pair[1])), NEAREST)
 

@@ -12,12 +12,14 @@ _OVERRULED = "SELECT older || ' ' || newer FROM overruled WHERE finding = ?"
 
 def overrule(tables: Tables, finding_id: str) -> None:
     found = tables.query(_JUDGEMENT, {"id": finding_id}).rows()
+    if not found and is_overruled(tables, finding_id):
+        return
     if not found:
         raise MechtraceError(f"no finding has the id {finding_id!r}")
     [(scope, pair)] = found
     if pair is None:
         raise MechtraceError(
-            f"{finding_id} is no judgement: only a conflict that a judge found can be overruled"
+            f"{finding_id} is no judgement: only a finding that names a judge can be overruled"
         )
     with judgements.writing(tables.inputs.store) as db:
         db.execute("REPLACE INTO overruled VALUES (?, ?, ?, ?)", [scope, *pair.split(), finding_id])

@@ -39,6 +39,10 @@ _ANSWER = {
 _log = logging.getLogger("mechtrace")
 
 
+class Refused(Exception):
+    """The server would not take a call, perhaps for one text in it."""
+
+
 class _Answer(BaseModel, strict=True):
     outdated: bool
     confidence: float = Field(ge=0, le=1)
@@ -56,11 +60,17 @@ class Model:
 
     def scores(self, pairs: Sequence[tuple[str, str]]) -> list[float | None]:
         asked = {str(n): {"older": older, "newer": newer} for n, (older, newer) in enumerate(pairs, 1)}
+        reply = None
         try:
-            answers = dict(json.loads(self._ask(asked)))
+            answers = dict(json.loads(reply := self._ask(asked)))
         except (ValueError, TypeError, AttributeError, IndexError, RecursionError):
             answers = {}
-        return [_score(answers.get(number)) for number in asked]
+        scores = [_score(answers.get(number)) for number in asked]
+        if reply is not None and None in scores:
+            _log.warning(
+                "An answer did not fit the form that was asked for: %s", json.dumps(str(reply)[:200])
+            )
+        return scores
 
     def _ask(self, asked: dict[str, dict[str, str]]) -> Any:
         """The client waits and tries again after a 429 or a server's error."""
@@ -81,6 +91,8 @@ class Model:
             )
         except (openai.AuthenticationError, openai.PermissionDeniedError, openai.NotFoundError) as error:
             raise MechtraceError(f"{address()} refused the judge {self._name}: {error}") from None
+        except openai.BadRequestError as error:
+            raise Refused(json.dumps(str(error)[:300])) from None
         except openai.OpenAIError as error:
             _log.warning("A call to %s failed: %s", address(), json.dumps(str(error)[:300]))
             return None

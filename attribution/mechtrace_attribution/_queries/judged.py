@@ -14,15 +14,16 @@ ORDER BY scope
 _FINISHED = "SELECT scope, digest, foreign_entries FROM judged_scopes WHERE judge = ?"
 
 
-def unfinished(tables: Tables, judge: str | None) -> dict[str, tuple[str, int]]:
+def unfinished(tables: Tables, judge: str | None, scope: str | None) -> dict[str, tuple[str, int]]:
     """Each such scope, with a digest of its versions and the size of their text."""
     finished = {row[:2] for row in judgements.read(tables.inputs.store, _FINISHED, judge)}
-    return {row[0]: row[1:] for row in tables.query(_SCOPES).iter_rows() if row[:2] not in finished}
+    rows = tables.query(_SCOPES).iter_rows()
+    return {row[0]: row[1:] for row in rows if scope in (None, row[0]) and row[:2] not in finished}
 
 
 def note(tables: Tables, scope: str | None) -> str | None:
     judge = tables.inputs.judgements.judge
-    if waiting := sum(scope in (None, name) for name in unfinished(tables, judge)):
+    if waiting := len(unfinished(tables, judge, scope)):
         if judge is None:
             return (
                 "With no judge, a memory that is outdated in other words, or by another entry of a file,"

@@ -92,7 +92,7 @@ class Snapshot(Store):
     def _pruned(self) -> pl.Series:
         return self.once("pruned", lambda: self.query(_PRUNED)["id"])
 
-    def _judge_for_audit(self) -> None:
+    def _judge_for_audit(self, scope: str | None) -> None:
         """A page uses the judgements that are stored."""
 
     def _current(self) -> Results:

@@ -72,7 +72,7 @@ def audit(
         fail("--master, --shared and a store at a URL need --engine spark")
     else:
         opened = ma.open(store, grace=grace, skew=skew, settle=settle)
-        judge_command.judge_what_is_new(opened, judge, budget, yes)
+        judge_command.judge_what_is_new(opened, judge, scope, budget, yes)
         result = opened.audit(scope=scope, since=since)
     print_audit(
         result,

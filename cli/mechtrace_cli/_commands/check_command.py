@@ -52,7 +52,7 @@ def check(
     has_baseline = baseline is not None and (baseline.exists() or not update_baseline)
     accepted = _gate.load_baseline(baseline) if baseline and has_baseline else []
     opened = ma.open(store, grace=grace, skew=skew, settle=settle)
-    judge_command.judge_what_is_new(opened, judge, budget, yes)
+    judge_command.judge_what_is_new(opened, judge, scope, budget, yes)
     audit = triage.triaged(opened.audit(scope=scope, since=since), opened.path)
     gate = _gate.judge(audit, kinds, minimums, accepted, max_findings)
     if baseline and update_baseline:

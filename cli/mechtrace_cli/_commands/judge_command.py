@@ -26,19 +26,22 @@ _SLOW_PAIRS = 500
 
 
 def overrule(
-    finding_id: Annotated[str, typer.Argument(help="The id of a conflict that a judge found.")],
+    finding_id: Annotated[str, typer.Argument(help="The id of a finding that names a judge.")],
     store: options.Store = None,
     undo: Annotated[bool, typer.Option("--undo", help="Let the judgement count again.")] = False,
 ) -> None:
     """Mark a judgement as wrong: both entries hold, and no finding rests on the pair again."""
     import mechtrace_attribution as ma
 
-    ma.open(store).overrule(finding_id, undo=undo)
+    opened = ma.open(store)
+    opened.overrule(finding_id, undo=undo)
     again = command(f"overrule {finding_id} --undo", store)
     say("The judgement counts again." if undo else f"Both entries hold. To take that back: {again}")
+    if not undo and finding_id in opened.sql("SELECT id FROM findings")["id"]:
+        say("The finding stays, since it also rests on another pair of entries. `mechtrace audit` shows it.")
 
 
-def judge_what_is_new(store: "Store", name: str | None, budget: int, yes: bool) -> None:
+def judge_what_is_new(store: "Store", name: str | None, scope: str | None, budget: int, yes: bool) -> None:
     from mechtrace_attribution._interface import announce, judgements, judges
 
     remembered, is_named = judgements.choice(store.path), name is not None
@@ -60,4 +63,4 @@ def judge_what_is_new(store: "Store", name: str | None, budget: int, yes: bool) 
             say("Nothing was sent, since that is a new address. Add --yes to use it.", error=True)
         return agreed
 
-    store._use_judge(judge, budget, confirm, is_agreed=is_named or yes)
+    store._use_judge(judge, scope, budget, confirm, is_agreed=is_named or yes)

@@ -174,7 +174,7 @@ def _carrier(finding: dict[str, Any], shown: Evidence, run: dict[str, Any]) -> t
 
 
 def _change(finding: dict[str, Any], shown: Evidence, level: Any) -> list[View]:
-    if finding["judge"] or finding["cause"] == "stored":
+    if finding["cause"] in ("judged", "stored"):
         names, sides = ("Old", "New"), marking.diff(finding["entry"], finding["other_entry"])
     elif change := shown.change():
         names = ("Stored", "Read") if change[1]["role"] == "read cut short" else ("Old", "New")

@@ -1,5 +1,6 @@
 """What follows from a judgement. The judges here are functions that know the answers."""
 
+import functools
 import sqlite3
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ import pytest
 
 import mechtrace as mt
 import mechtrace_attribution as ma
+from mechtrace_attribution._judges.judge import chosen
 from tests.helpers import cli, cli_json
 
 GHENT, ANTWERP = "Rents a flat in Ghent", "Has just bought a house outside Antwerp"
@@ -71,6 +73,7 @@ def test_an_outdated_memory_is_an_update_like_any_other(story):
     suspects = ma.open(story.store)._current().query("SELECT DISTINCT run_id, key FROM _suspects")
     assert suspects.rows() == [(run, "m1")]
 
+    assert use["judge"] == copy["judge"] == "python:knowing"
     assert audited(story)[1] == found  # the store remembers the judge
     assert audited(story, "none")[1]["conflict"] == []
 
@@ -100,6 +103,48 @@ def test_an_entry_that_was_replaced_in_other_words_leaves_an_old_value_and_no_co
     run = story.act(hits={"MEMORY.md": notes(BEES, ANTWERP)}, output="I sent it to your flat in Ghent.")
     found = audited(story, Knowing())[1]
     assert (found["conflict"], [use["run_ids"] for use in found["stale_use"]]) == ([], [[run]])
+
+
+def test_each_scope_has_its_own_finding_on_a_file_that_began_with_one_entry(story):
+    for user in ("ann", "bo"):
+        for entries in ([GHENT], [GHENT, ANTWERP], [GHENT, ANTWERP, BEES]):
+            story.write("MEMORY.md", notes(*entries), user=user)
+            story.act(hits={"MEMORY.md": notes(*entries)}, user=user)
+    conflicts = audited(story, Knowing())[1]["conflict"]
+    assert sorted((one["scope"], len(one["run_ids"])) for one in conflicts) == [("ann", 2), ("bo", 2)]
+
+
+def test_an_entry_keeps_its_age_when_it_is_moved_or_touched(story):
+    edits = {
+        "moved": [("USER.md", notes(GHENT, BEES)), ("MEMORY.md", notes(ANTWERP, "Rows"))],
+        "touched": [("MEMORY.md", notes(ANTWERP, GHENT + "."))],
+        "rewritten": [("MEMORY.md", None), ("MEMORY.md", notes(ANTWERP, GHENT))],
+    }
+    for user, steps in edits.items():
+        story.write("MEMORY.md", notes(GHENT, "Rows"), user=user)
+        story.write("MEMORY.md", notes(GHENT, "Rows", ANTWERP), user=user)
+        with mt.run(scope=user):
+            for key, text in steps:
+                with mt.memory_write(key=key, content=text) if text else mt.memory_delete(key=key):
+                    pass
+        story.act(hits=dict(steps), user=user)
+    both_ways = Knowing((GHENT, ANTWERP), (GHENT + ".", ANTWERP), (ANTWERP, GHENT), (ANTWERP, GHENT + "."))
+    conflicts = audited(story, both_ways)[1]["conflict"]
+    assert sorted((one["scope"], one["other_entry"], one["active"]) for one in conflicts) == [
+        (user, ANTWERP, True) for user in sorted(edits)
+    ]
+
+
+def test_functions_with_other_code_or_settings_are_other_judges():
+    def always(score, pairs):
+        return [score] * len(pairs)
+
+    def using(model):
+        return lambda pairs: [model in older for older, _ in pairs]
+
+    judges = [functools.partial(always, 0), functools.partial(always, 1), using("a"), using("b")]
+    judges += [lambda pairs: [0] * len(pairs), lambda pairs: [1] * len(pairs)]
+    assert len({chosen(judge).name for judge in [*judges, using("a")]}) == len(judges)
 
 
 def test_only_new_pairs_are_judged_and_none_twice_in_any_scope(story):
@@ -215,9 +260,9 @@ def test_a_wrong_judge_or_a_damaged_file_gets_a_clear_error(story):
             "Likes to be phoned, on 415-555-0134",
         ),
         (
-            "Email is kim@acme.example",
-            "Email is kim@zenit.example",
-            "Send invoices by mail to kim@acme.example.",
+            "Email is kim@acme.test",
+            "Email is kim@zenit.test",
+            "Send invoices by mail to kim@acme.test.",
         ),
     ],
 )

@@ -91,7 +91,7 @@ def test_nonsense_and_a_spent_budget_leave_pairs_unjudged_and_say_so(server, mon
     result = cli_json("audit", "--judge", "openai:small")
     assert (conflicts(result), len(server.requests)) == ([], 3)
     assert "has not judged all" in result["judge_note"]
-    assert "has not judged all" in cli("check", "--budget", "2", "--fail-on", "none").stdout
+    assert "has not judged all" in cli("check", "--yes", "--budget", "2", "--fail-on", "none").stdout
     assert len(server.requests) == 5
     result = cli_json("audit")
     assert (conflicts(result), result["judge_note"], len(server.requests)) == (
@@ -118,6 +118,23 @@ def test_an_audit_with_nothing_to_send_does_not_agree_to_a_new_address(server, s
     story.write("m4", "Likes figs")
     assert "Nothing was sent" in cli("audit").stderr
     assert len(server.requests) == 1
+
+
+def test_a_budget_of_0_agrees_to_nothing_and_a_scope_sends_only_its_own_text(server, story):
+    story.write("m1", "Has diabetes", user="bo"), story.write("m2", "Rows", user="bo")
+    cli("audit", "--judge", "openai:small", "--budget", "0")
+    assert "Nothing was sent" in cli("audit").stderr
+    cli("audit", "--yes", "--scope", "u")
+    [request] = server.requests
+    assert "diabetes" not in str(request)
+
+
+def test_a_call_that_is_refused_is_halved_so_that_the_other_pairs_are_judged(server):
+    server.troubles = [400, 400]
+    result = cli_json("audit", "--judge", "openai:small")
+    assert [len(json.loads(one["messages"][1]["content"])) for one in server.requests] == [3, 1, 2]
+    assert conflicts(result) == [("m1", "openai:small")]
+    assert "has not judged all" in result["judge_note"]
 
 
 def test_on_a_terminal_it_asks_first(server):

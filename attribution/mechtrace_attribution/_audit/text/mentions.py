@@ -11,7 +11,7 @@ from mechtrace_attribution._audit.text.vocabulary import CONTACT, PLACES, RELATI
 
 _NEAR = 150  # characters on each side of a value
 _MOST_OF_SUBJECT = {Sort.CODE: 2, Sort.SYMBOL: 3, Sort.NAME: 4, Sort.NUMBER: 4, Sort.WORD: 5}
-HISTORY = re.compile(r"(?i)\b(?:change ?log|history|recent(?:ly)? \w+|completed|done|archived?|migration)\b")
+_HISTORY = re.compile(r"(?i)\b(?:change ?log|history|recent(?:ly)? \w+|completed|done|archived?|migration)\b")
 # Such an entry says which thing is in hand. The one before it still exists, and may be spoken of.
 _POINTER = re.compile(
     r"(?i)^\W*(?:active|next|upcoming|current (?:branch|task|ticket|issue|sprint|focus|project|book))\b"
@@ -143,7 +143,7 @@ def _is_on_subject(change: Change, near: set[str], least: int = 1) -> bool:
 
 def _is_history(sentence: Sentence) -> bool:
     headings = " ".join(sentence.headings)
-    dated = sentence.is_logged or events.DATED.search(headings) or HISTORY.search(headings)
+    dated = sentence.is_logged or events.DATED.search(headings) or _HISTORY.search(headings)
     return bool(dated) or events.is_event(sentence.text)
 
 

@@ -32,12 +32,9 @@ SELECT
     coalesce(u.entry, was.text) AS entry,
     n.key AS other_key,
     coalesce(u.other_entry, now.text) AS other_entry,
-    if(u.pair IS NULL, NULL, getvariable('judge')) AS judge,
+    _judge_of(u.pair) AS judge,
     round(u.score, 2) AS confidence,
-    if(
-        u.pair IS NULL, _quoted(now.text),
-        concat(_quoted(u.other_entry, width := 200), ' (judge: ', getvariable('judge'), ', ', least(floor(u.score * 100), 99)::INT, '% sure)')
-    ) AS detail,
+    coalesce(_quoted(u.other_entry, width := 200) || _judged_by(u.pair, u.score), _quoted(now.text)) AS detail,
     NOT coalesce(u.both_current, o.is_current AND n.is_current) AS fixed
 FROM occasions x
 JOIN _updates u USING ("update")

@@ -7,7 +7,8 @@ restored AS (
     FROM _old_values o ASOF JOIN _restored_values b ON b.artifact = o.new_artifact AND b.value = o.value AND b.since_ns > o.at_ns
 ),
 copies AS (
-    SELECT c.version, c.artifact, c.event, c.since_ns, c.is_current AND r.ns IS NULL AS remains, h.entry, o.value, o.what, o.event AS update_event, o.run_id, o.at_ns
+    SELECT c.version, c.artifact, c.event, c.since_ns, c.is_current AND r.ns IS NULL AS remains, h.entry, o.value, o.what, o.event AS update_event, o.run_id, o.at_ns,
+        o.pair, o.score
     FROM _old_value_holders h JOIN _old_values o USING (change) JOIN _versions c ON c.version = h.version LEFT JOIN restored r USING (change)
     WHERE h.entry IS NOT NULL AND c.end_run_id IS DISTINCT FROM coalesce(o.run_id, '')
         AND coalesce(c.since_ns < r.ns, true)
@@ -21,7 +22,10 @@ SELECT
     update_event AS other_event,
     run_id AS other_run_id,
     'left_behind' AS cause,
-    concat(_quoted(what.value), if(_is_short(length), '', ' in ' || _quoted(entry)), ', after an update to ', _quoted(what.new_sentence)) AS detail,
+    concat(_quoted(what.value), if(_is_short(length), '', ' in ' || _quoted(entry)), ', after an update to ', _quoted(what.new_sentence), _judged_by(pair, score)) AS detail,
+    pair,
+    _judge_of(pair) AS judge,
+    round(score, 2) AS confidence,
     greatest(at_ns, since_ns) AS seen_ns,
     NOT bool_or(remains) OVER same AS fixed
 FROM copies JOIN (SELECT version, length FROM _contents) USING (version)

@@ -116,11 +116,15 @@ SELECT
         _quoted(s.what.value),
         if(_is_short(t.length), '', ' of ' || _quoted(s.what.sentence)),
         if(bool_or(s.mixed) OVER version, ', mixed with the new one', ''),
+        _judged_by(s.pair, s.score),
         '. Route: ',
         array_to_string(list_sort(list_distinct(list(
             CASE s.route WHEN 'stale_read' THEN 'a stale read' WHEN 'session' THEN 'a session hit' WHEN 'copy' THEN 'a copy' ELSE 'unknown' END
         ) OVER version)), ', and ')
     ) AS detail,
+    s.pair,
+    _judge_of(s.pair) AS judge,
+    round(s.score, 2) AS confidence,
     f.ns > s.at_ns AS fixed
 FROM stale s JOIN _actions a USING (action) JOIN (SELECT version AS old, length FROM _contents) t USING (old) LEFT JOIN fresh f USING (change)
 WINDOW version AS (PARTITION BY s.old)

@@ -3,6 +3,10 @@
 -- `_disagreements` holds the rows of `_candidates` that text/disagreement.py accepted, and `_judged` is made by entry_tables.py.
 -- `_replacements` and `_copies_in` are in text/functions.py.
 
+-- For an update that a judge found: who that was, and what a finding that rests on it adds to its sentence.
+CREATE MACRO _judge_of(pair) AS if(pair IS NULL, NULL, getvariable('judge'));
+CREATE MACRO _judged_by(pair, score) AS ' (judge: ' || _judge_of(pair) || ', ' || least(floor(score * 100), 99)::INT || '% sure)';
+
 CREATE TABLE _updates AS
 WITH
 edits AS MATERIALIZED (

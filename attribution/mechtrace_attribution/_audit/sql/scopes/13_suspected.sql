@@ -46,7 +46,7 @@ SELECT
     f.* EXCLUDE (text_event, text_item),
     CASE
         WHEN f.about IS NOT NULL THEN concat('the entry ', _quoted(f.entry, width := 200), ' of ', f.channel, ' ', f.key)
-        WHEN f.pair IS NOT NULL THEN concat(f.channel, ' ', if(f.key LIKE 'sha256:%', '', f.key || ' = '), _quoted(f.entry, width := 200))
+        WHEN f.pair IS NOT NULL AND f.entry IS NOT NULL THEN concat(f.channel, ' ', if(f.key LIKE 'sha256:%', '', f.key || ' = '), _quoted(f.entry, width := 200))
         WHEN x.excerpt IS NULL THEN concat(f.channel, ' ', _quoted(f.key))
         WHEN f.key LIKE 'sha256:%' THEN concat(f.channel, ' ', x.excerpt)
         ELSE concat(f.channel, ' ', f.key, ' = ', x.excerpt)

@@ -13,7 +13,7 @@ updated AS (SELECT artifact, min(ended_ns) AS ns FROM _versions WHERE ended_by I
 facts AS (
     -- Its scope held something to recall.
     SELECT r.scope, r.run_id, r.channel, true AS eligible
-    FROM (SELECT * FROM (SELECT run_id, scope, start_ns FROM _runs) JOIN (SELECT DISTINCT scope, channel FROM holding) USING (scope)) r
+    FROM (SELECT * FROM (SELECT run_id, scope, start_ns FROM _runs ANTI JOIN _snapshots USING (run_id)) JOIN (SELECT DISTINCT scope, channel FROM holding) USING (scope)) r
     ASOF JOIN holding h ON h.scope = r.scope AND h.channel = r.channel AND h.since_ns < r.start_ns
     WHERE h.until_ns > r.start_ns
     UNION ALL BY NAME
