@@ -185,7 +185,9 @@ def _statements(content: str, key: str) -> Iterator[tuple[str, str]]:
     for headings, entry in parts:
         if len(parts) == 1 and entry.count(" ") < 2 and _WORDY_KEY.fullmatch(key):
             headings = (key,)  # a bare value, such as "Paris"
-        heading = " > ".join(title[:40].strip("*: ") for title in headings[-2:])
+        # A short heading further up may be a name. A long one only takes the place of the entry's own words.
+        titles = [*(title for title in headings[-2:-1] if len(title) <= 20), *headings[-1:]]
+        heading, entry = " > ".join(title[:40].strip("*: ") for title in titles), " ".join(entry.split())
         for text in _SENTENCE_END.split(entry) if len(entry) > _PARAGRAPH else [entry]:
             if text and len(text) <= LONGEST and text.count(" ") + 1 >= fewest_words and text[-1] != ":":
                 yield heading, text

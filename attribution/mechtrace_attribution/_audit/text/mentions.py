@@ -111,7 +111,11 @@ def copy_in(change: Change, text: Text, key: str) -> str | None:
     for sentence in text.saying(change.value):
         near = terms(" ".join((key, *sentence.headings[-1:], sentence.text)))
         # "Her sister works at Acme" is about someone else, and "the travel form" is not "the expense form".
-        if (terms(sentence.text) - own) & RELATIONS or (names | owner) - near or _is_history(sentence):
+        if (
+            (terms(sentence.text) - own) & RELATIONS
+            or (names - CONTACT | owner) - near
+            or _is_history(sentence)
+        ):
             continue
         is_on_subject = (not opening or opening & near) and _is_on_subject(change, near, least)
         if is_on_subject or _is_the_same_contact(change, near):
