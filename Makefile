@@ -57,7 +57,7 @@ real-model: .venv/.installed
 	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_model.py
 	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_drift.py
 
-# Trains the local judge. PyTorch gets an environment of its own.
+# Trains the local judge, on the clones that ARGS names. PyTorch gets an environment of its own.
 judge: | $(BIN)/python
 	$(PYTHON) -m venv .venv/training
 	.venv/training/bin/python -m pip install --quiet --editable '.[judge]' torch==2.13.0 transformers==5.27.1 onnx

@@ -18,7 +18,7 @@ from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._importers.importer import import_paths
 from mechtrace_attribution._importers.job import Problem
 from mechtrace_attribution._judges import overruling
-from mechtrace_attribution._judges.judge import DEFAULT_BUDGET, LOCAL, Judge, JudgeFunction, chosen
+from mechtrace_attribution._judges.judge import DEFAULT_BUDGET, Judge, JudgeFunction, chosen
 from mechtrace_attribution._judges.judging import Confirm, Judging, announce
 from mechtrace_attribution._queries import drift_report, lineage, report, run_detail, scores
 from mechtrace_attribution._queries.drift_report import Drift
@@ -27,7 +27,7 @@ from mechtrace_attribution._queries.run_detail import Pathway, SpanDetail
 from mechtrace_attribution._results import Experiment, Verdict
 from mechtrace_attribution._store import judgements, reruns
 from mechtrace_attribution._store.ingest import ensure_store, up_to_date
-from mechtrace_attribution._store.judgements import Choice
+from mechtrace_attribution._store.judgements import LOCAL, Choice
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")

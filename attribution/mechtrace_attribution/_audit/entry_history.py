@@ -34,7 +34,7 @@ ORDER BY v.scope, v.since_ns, v.item, v.version_id
 
 _PARAGRAPH = 300  # an entry that is longer is judged sentence by sentence
 _SENTENCE_END = re.compile(r"(?<=[\w)]{3}[.!?]) +(?=[A-Z])|(?<=。)")
-_CODE_BLOCK = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
+_CODE_BLOCK = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|<!--[^\n]{0,200}?-->")
 _FRONT_MATTER = re.compile(r"(?s)\A---\r?\n(?=[\w-]+:).*?\n---")
 _HISTORY = re.compile(
     r"(?i)\b(?:change ?log|recent changes|completed|done|archived?)\b"
@@ -43,7 +43,7 @@ _HISTORY = re.compile(
 _USER = re.compile(r"^(?:the )?user(?: s)? ")
 _WORDY_KEY = re.compile(r"[A-Za-z][A-Za-z _/.-]{2,40}")
 
-Version = dict[str, Any]  # a row of VERSIONS
+Version = dict[str, Any]  # a row of VERSIONS, with its number of `entries` in place of its text
 
 
 @dataclass(eq=False)
@@ -89,11 +89,6 @@ class StoredEntry:
         was_removed = run_id is not None and self.last["end_run_id"] == run_id
         return self.until_ns > newer.first["since_ns"] and not was_removed
 
-    def came_with(self, newer: "StoredEntry") -> bool:
-        """Whether both are in files that were written at once. Only their order says which is newer."""
-        old, new, in_files = self.born, newer.born, not (self.is_whole or newer.is_whole)
-        return old is new or (in_files and new["run_id"] is not None and old["run_id"] == new["run_id"])
-
 
 class Pair(NamedTuple):
     """Two statements, as a judge gets them."""
@@ -122,8 +117,8 @@ def may_outdate(newer: StoredEntry, older: StoredEntry) -> bool:
         return False
     if older.until_ns < new["since_ns"] and older.last["end_run_id"] != (new["run_id"] or ""):
         return False
-    if old["channel"] == new["channel"] == "skill" and (old["key"] != new["key"] or older.came_with(newer)):
-        return False  # two skills are for two jobs
+    if old["channel"] == new["channel"] == "skill" and (old["key"] != new["key"] or older.born is newer.born):
+        return False  # two skills are for two jobs, and the steps of one hold together
     if old["artifact"] == new["artifact"]:
         return not (older.is_whole and newer.is_whole)  # that one replaced the other is known already
     if not (old["traced"] or new["traced"]) and old["since_ns"] == new["since_ns"]:
@@ -147,7 +142,8 @@ def _history(versions: Iterator[Version]) -> list[StoredEntry]:
     held: dict[int, dict[tuple[str, str], StoredEntry]] = {}  # by each artifact's last version
     for version in versions:
         before = held.pop(version["artifact"], {})
-        now = dict.fromkeys(_statements(version.pop("text"), version["key"]))
+        now = dict.fromkeys(statements(version.pop("text"), version["key"]))
+        version["entries"] = len(now)
         # Those that stay under their heading are matched first, since one text may stand under several.
         moved = {text: entry for (heading, text), entry in before.items() if (heading, text) not in now}
         held[version["artifact"]] = after = {}
@@ -177,7 +173,7 @@ def _by_age(history: list[StoredEntry]) -> list[StoredEntry]:
     return sorted(history, key=operator.attrgetter("order"))
 
 
-def _statements(content: str, key: str) -> Iterator[tuple[str, str]]:
+def statements(content: str, key: str) -> Iterator[tuple[str, str]]:
     """Each heading and text. Code, and JSON's short fields, are left to the rules."""
     content = fields.prose_in(fields.fields_of(content)) or content
     fewest_words = 4 if content.startswith(("{", '["', "[{", "[\n")) else 1

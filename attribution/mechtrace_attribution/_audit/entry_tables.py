@@ -1,5 +1,6 @@
 """A bucket's tables about entries: those that were judged outdated, and those that a snapshot has twice."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -10,9 +11,12 @@ from mechtrace._interface import content_hash
 from mechtrace_attribution._audit import entry_history
 from mechtrace_attribution._audit.database import Database
 from mechtrace_attribution._audit.entry_history import StoredEntry
+from mechtrace_attribution._audit.text.mentions import Text, copy_in
+from mechtrace_attribution._audit.text.replacements import replacements
+from mechtrace_attribution._store.judgements import LOCAL
 
-# A document seldom contradicts itself on the day it is written, and has many entries that are alike.
-_SURE_OF_TWO_THAT_CAME_TOGETHER = 0.9
+# A long document has many pairs that are alike and few that conflict, so it takes a surer judge.
+_LONG_DOCUMENT, _SURE = 25, 0.9
 _ABOUT_AN_ENTRY = {"about": pl.String, "entry": pl.String, "other_entry": pl.String}
 # One row for each pair of entries that was judged outdated, or overruled with a score of 0.
 _JUDGED: dict[str, Any] = _ABOUT_AN_ENTRY | {
@@ -41,9 +45,11 @@ def add(tables: Database) -> None:
     if judgements or snapshots:
         tables.db.execute(_SCOPES, [list(judgements)])
         for scope, history in entry_history.by_scope(tables.query(entry_history.VERSIONS)):
-            judged += _judged(history, judgements[scope])
+            rows = list(_judged(history, judgements[scope]))
+            rows = _surest(rows) if tables.inputs.judgements.judge == LOCAL else rows
+            judged += [*rows, *_copies(rows, history)]
             doubled += _doubled([one for one in history if one.last["run_id"] in snapshots])
-    tables.add("_judged", pl.DataFrame(judged, _JUDGED))
+    tables.add("_judged", pl.DataFrame({name: [row[name] for row in judged] for name in _JUDGED}, _JUDGED))
     tables.add("_doubled", pl.DataFrame(doubled, _DOUBLED))
 
 
@@ -55,26 +61,58 @@ def _judged(history: list[StoredEntry], judgements: list[list[Any]]) -> Iterator
     for older_hash, newer_hash, score in judgements:
         for older in by_hash[older_hash]:
             for newer in by_hash[newer_hash]:
-                is_doubtful = older.came_with(newer) and 0 < score < _SURE_OF_TWO_THAT_CAME_TOGETHER
+                is_doubtful = newer.first["entries"] > _LONG_DOCUMENT and 0 < score < _SURE
                 if entry_history.may_outdate(newer, older) and not is_doubtful:
                     again = (one for one in by_words[older.heading, older.words] if one.order > newer.order)
                     yield _row(older, newer, next(again, None)) | {"score": score}
+
+
+def _surest(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The local judge spreads a denial over its neighbours, so only an entry's best score counts."""
+    best: dict[tuple[str, bool], float] = defaultdict(float)
+    keys = [(row["entries"][1].hash, row["is_conflict"]) for row in rows]
+    for key, row in zip(keys, rows, strict=True):
+        best[key] = max(best[key], row["score"])
+    return [row for key, row in zip(keys, rows, strict=True) if row["score"] in (0, best[key])]
+
+
+def _copies(rows: list[dict[str, Any]], history: list[StoredEntry]) -> Iterator[dict[str, Any]]:
+    """Another entry of the same file that gives the old value to the same subject is outdated as well."""
+    by_version = defaultdict(list)
+    for entry in history if rows else ():
+        for version in entry.versions:
+            by_version[version["version"]].append(entry)
+    settled = {row["entries"] for row in rows}
+    for row in filter(operator.itemgetter("score"), rows):
+        older, newer = row["entries"]
+        changes = replacements(older.text, newer.text, is_judged=True)
+        for entry in by_version[row["old"]] if changes else ():
+            if (entry, newer) in settled or not entry.outlives(newer):
+                continue
+            is_copy = any(one.value in entry.text and copy_in(one, Text(entry.text), "") for one in changes)
+            if is_copy and entry_history.may_outdate(newer, entry):
+                settled.add((entry, newer))
+                yield _row(entry, newer, None) | {"pair": row["pair"], "score": row["score"]}
 
 
 def _row(older: StoredEntry, newer: StoredEntry, again: StoredEntry | None) -> dict[str, Any]:
     """`again` is a still later entry that says what the older did, which then holds once more."""
     earlier = [one for one in older.versions if one["since_ns"] < newer.first["since_ns"]]
     until_ns = min(older.until_ns, newer.until_ns)
-    return _about(older, newer) | {
-        "old": (earlier[-1] if earlier else older.first)["version"],
-        "origin": older.first["version"],
-        "new": newer.first["version"],
-        "until_ns": until_ns if again is None else min(until_ns, again.first["since_ns"]),
-        "is_conflict": older.outlives(newer),
-        "both_current": older.is_current and newer.is_current and again is None,
-        "versions": [one["version"] for one in older.versions[max(len(earlier) - 1, 0) :]],
-        "pair": f"{older.hash} {newer.hash}",
-    }
+    return (
+        _about(older, newer)
+        | {
+            "old": (earlier[-1] if earlier else older.first)["version"],
+            "entries": (older, newer),  # no column of the table
+            "origin": older.first["version"],
+            "new": newer.first["version"],
+            "until_ns": until_ns if again is None else min(until_ns, again.first["since_ns"]),
+            "is_conflict": older.outlives(newer),
+            "both_current": older.is_current and newer.is_current and again is None,
+            "versions": [one["version"] for one in older.versions[max(len(earlier) - 1, 0) :]],
+            "pair": f"{older.hash} {newer.hash}",
+        }
+    )
 
 
 def _doubled(history: list[StoredEntry]) -> Iterator[dict[str, Any]]:

@@ -10,11 +10,12 @@ from mechtrace._interface import content_hash
 from mechtrace_attribution._audit.entry_history import Pair
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._judges import language, local, remote
+from mechtrace_attribution._store.judgements import LOCAL
 
 # For each pair, from 0 to 1, how sure it is that the older is outdated. None means that it gave no answer.
 JudgeFunction = Callable[[list[Pair]], Iterable[float | None]]
 
-NONE, LOCAL, OPENAI = "none", "local", "openai:"
+NONE, OPENAI = "none", "openai:"
 DEFAULT_BUDGET = 200
 
 

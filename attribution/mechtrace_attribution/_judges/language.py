@@ -7,6 +7,7 @@ from pathlib import Path
 from mechtrace_attribution._judges import models
 
 _CODE = re.compile(r"`[^`]*`|\S*[\d/_@]\S*|\S+\.\w\S*")
+_PARTICLES = re.compile(r"(?<=[^\W\d_] )(?:de|van|von) (?:la|der|den) (?=[A-Z])")  # as in "de la Cruz"
 _WORD = re.compile(r"[^\W\d_]+")
 _ENGLISH = "the of to and is are was were has have had with for on at by from that it not his her their"
 # These are frequent in other languages of the Latin script, and rare in English.
@@ -20,7 +21,7 @@ _MARKERS = dict.fromkeys(_ENGLISH.split(), 1) | dict.fromkeys(_OTHER.split(), -1
 
 def is_english(text: str) -> bool:
     """Names and code say nothing about a text's language, so only words in lower case count."""
-    words = _WORD.findall(_CODE.sub(" ", text))
+    words = _WORD.findall(_PARTICLES.sub("", _CODE.sub(" ", text)))
     if sum(max(word) > "\u024f" for word in words) > len(words) / 4:  # another script
         return False
     plain = [word for word in [*map(str.lower, words[:1]), *words[1:]] if word.islower()]

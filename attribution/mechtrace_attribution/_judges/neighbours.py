@@ -12,7 +12,7 @@ from mechtrace_attribution._audit.entry_history import StoredEntry, may_outdate
 from mechtrace_attribution._judges import models
 
 NEAREST = 5
-LEAST_SIMILARITY = 0.2
+LEAST_SIMILARITY = 0.1
 WINDOW = 20_000  # how many of the entries before it an entry is compared with
 DIMENSIONS = 384
 

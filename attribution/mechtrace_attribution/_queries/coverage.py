@@ -16,7 +16,7 @@ recorded AS (
     FROM _recorded GROUP BY run_id
 ),
 needs AS (
-    SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, unseen, at_limit, short_items, snapshot),
+    SELECT r.run_id IS NOT NULL AS is_run, x.* EXCLUDE (run_id, unseen, at_limit, short_items),
         x.short_items OR $has_judge AS short_items,
         x.unseen IS NOT TRUE AND r.lost_reads IS NOT TRUE AS all_results,
         x.at_limit IS NOT TRUE AS whole_texts,
@@ -49,7 +49,7 @@ def measure(tables: Tables, within: dict[str, Any], found: Collection[str]) -> d
     total = sum(group["runs"] for group in groups if group["is_run"])
     coverage = {}
     for kind, needs in NEEDS.items():
-        lacking = [next((need for need in needs if not group[need]), None) for group in groups]
+        lacking = [_first_lack(kind, group) for group in groups]
         runs: Counter[str | None] = Counter()
         for group, need in zip(groups, lacking, strict=True):
             runs[need] += group["runs"] * group["is_run"]
@@ -63,6 +63,12 @@ def measure(tables: Tables, within: dict[str, Any], found: Collection[str]) -> d
             enable=None if total and runs[None] == total else STEPS[step],
         )
     return coverage
+
+
+def _first_lack(kind: str, group: dict[str, Any]) -> str | None:
+    """In a snapshot, a conflict is reported with no read."""
+    needs = ("short_items",) if kind == "conflict" and group["snapshot"] else NEEDS[kind]
+    return next((need for need in needs if not group[need]), None)
 
 
 def by_step(coverage: dict[str, Coverage]) -> dict[str | None, str]:

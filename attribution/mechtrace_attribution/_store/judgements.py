@@ -18,6 +18,7 @@ from mechtrace_attribution._store.locks import lock
 
 FILE = "judgements.sqlite"
 FORMAT = 1
+LOCAL = "local"  # the name of the judge that comes with mechtrace
 OUTDATED = 0.5  # from this score up, the older entry of a pair is outdated
 
 # `older` and `newer` are hashes. `judged_scopes` has a digest of each scope as a judge last finished it.

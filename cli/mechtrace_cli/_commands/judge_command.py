@@ -47,7 +47,7 @@ def judge_what_is_new(store: "Store", name: str | None, scope: str | None, budge
     remembered, is_named = judgements.choice(store.path), name is not None
     if name is None:
         name = remembered.judge or ""
-        if not (name.startswith((judges.LOCAL, judges.OPENAI)) and judgements.can_save(store.path)):
+        if not (name.startswith((judgements.LOCAL, judges.OPENAI)) and judgements.can_save(store.path)):
             return
     judge = judges.chosen(name)
 

@@ -105,6 +105,18 @@ def test_an_entry_that_was_replaced_in_other_words_leaves_an_old_value_and_no_co
     assert (found["conflict"], [use["run_ids"] for use in found["stale_use"]]) == ([], [[run]])
 
 
+def test_a_copy_of_the_old_value_in_the_same_file_is_outdated_too(story):
+    old, new = "Best reached on 415-555-0134", "Best reached on 415-555-0199"
+    summary, sister = "Likes to be phoned, on 415-555-0134", "Her sister can be phoned on 415-555-0134"
+    for user, other in (("own", summary), ("sister's", sister)):
+        story.write("MEMORY.md", notes(old, other), user=user)
+        story.write("MEMORY.md", notes(new, other), user=user)
+        story.act(hits={"MEMORY.md": notes(new, other)}, tool={"to": "415-555-0134"}, user=user)
+    found = audited(story, Knowing((old, new)))[1]
+    assert [(one["scope"], one["entry"]) for one in found["conflict"]] == [("own", summary)]
+    assert [one["scope"] for one in found["stale_use"]] == ["own"]
+
+
 def test_each_scope_has_its_own_finding_on_a_file_that_began_with_one_entry(story):
     for user in ("ann", "bo"):
         for entries in ([GHENT], [GHENT, ANTWERP], [GHENT, ANTWERP, BEES]):
@@ -180,15 +192,18 @@ def test_what_is_about_two_things_or_is_history_is_not_put_to_the_judge(story):
     assert judge.asked == [(f"Ann > {GHENT}", f"Bo > {ANTWERP}")]
 
 
-def test_two_entries_written_at_once_need_a_surer_judge_and_a_fact_may_hold_again(story):
-    story.write("MEMORY.md", notes(GHENT, ANTWERP), user="at once")
-    story.act(hits={"MEMORY.md": notes(GHENT, ANTWERP)}, user="at once")
+def test_a_long_document_needs_a_surer_judge_and_a_fact_may_hold_again(story):
+    for user, others in (("short", 3), ("long", 30)):
+        story.write(
+            "MEMORY.md", text := notes(GHENT, *map("Step {}".format, range(others)), ANTWERP), user=user
+        )
+        story.act(hits={"MEMORY.md": text}, user=user)
     for key, text in (("m1", GHENT), ("m2", ANTWERP), ("m3", GHENT.lower() + ".")):
         story.write(key, text, user="back")
     story.act(hits={"m1": GHENT}, tool={"city": "Ghent"}, user="back")
     move(story)
     found = audited(story, Knowing(score=0.7))[1]
-    assert {one["scope"] for one in found["conflict"] + found["stale_use"]} == {"u"}
+    assert {one["scope"] for one in found["conflict"] + found["stale_use"]} == {"u", "short"}
 
 
 def test_a_person_overrules_every_judge_and_the_rules(story):

@@ -39,7 +39,7 @@ def _ends(old: str, new: str) -> bool:
         return False
     for was, now in itertools.product(_sentences(old), _sentences(new)):
         before, after = statement(was), statement(now)
-        if was in new or not same_subject(before, after) or _number_two_things(was, now):
+        if was in new or not same_subject(before, after) or number_two_things(was, now):
             continue
         if task := events.task_in(was):
             if is_done(task, after):
@@ -52,7 +52,7 @@ def _ends(old: str, new: str) -> bool:
 
 
 def _of_prose(old: str, new: str) -> float:
-    if not old or not new or _number_two_things(old, new) or _go_two_ways(old, new):
+    if not old or not new or number_two_things(old, new) or _go_two_ways(old, new):
         return 0
     if any(events.is_event(text) or events.task_in(text) for text in (old, new)):
         return 0
@@ -67,7 +67,7 @@ def _of_prose(old: str, new: str) -> float:
     return restated(before, after, same)
 
 
-def _number_two_things(old: str, new: str) -> bool:
+def number_two_things(old: str, new: str) -> bool:
     """As "Order 1041 was shipped" and "Order 1042 was shipped" do."""
     one, other = _NUMBERED.fullmatch(old.strip()), _NUMBERED.fullmatch(new.strip())
     if (

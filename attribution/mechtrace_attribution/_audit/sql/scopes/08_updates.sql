@@ -32,7 +32,7 @@ pairs AS (
     FROM _disagreements d ANTI JOIN _judged USING (old, new) JOIN _versions o ON o.version = d.old JOIN _versions n ON n.version = d.new
 )
 SELECT
-    row_number() OVER (ORDER BY n.since_ns, p.old, p.new, p.pair) AS "update", p.* EXCLUDE (until_ns), o.scope, o.channel, o.artifact, o.key, n.artifact AS new_artifact,
+    row_number() OVER (ORDER BY n.since_ns, p.old, p.new, p.pair, p.about) AS "update", p.* EXCLUDE (until_ns), o.scope, o.channel, o.artifact, o.key, n.artifact AS new_artifact,
     n.event, n.run_id, n.host, n.since_ns AS at_ns, o.since_ns AS old_since_ns, coalesce(p.until_ns, least(o.until_ns, n.until_ns)) AS both_until_ns
 FROM (FROM pairs UNION ALL BY NAME FROM _judged WHERE score > 0) p JOIN _versions o ON o.version = p.old JOIN _versions n ON n.version = p.new
 WHERE o.channel <> 'session' AND p.old IN (SELECT version FROM _contents) AND p.new IN (SELECT version FROM _contents);

@@ -17,7 +17,9 @@ signs AS (
         scope_known AS placed, key IS NOT NULL AND items IS NOT NULL AS keys, kind = 'skill_read' AS skills, scope <> 'default' AS scopes
     FROM _events WHERE is_read AND NOT failed
     UNION ALL BY NAME
-    SELECT scope, run_id, true AS unseen, true AS snapshot FROM _snapshots
+    SELECT scope, run_id, true AS unseen, true AS snapshot,
+        scope NOT IN (SELECT scope FROM _contents WHERE NOT _is_short(length) OR contains(trim(text, chr(10)), chr(10))) AS short_items
+    FROM _snapshots
     UNION ALL BY NAME
     SELECT u.scope, u.run_id, true AS read_text, _is_short(c.length) AS short_items, u.delivered IS NOT NULL AS prompts
     FROM _uses u JOIN (SELECT version, length FROM _contents) c USING (version)
