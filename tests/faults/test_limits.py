@@ -353,6 +353,10 @@ def test_below_the_limits_calls_and_memory_grow_with_the_input(name):
 
 # A row of docs/limits.md, and the constants behind its figures. A name with no package is the analyzer's.
 STATED = """
+a memory store | _importers.snapshots.snapshot.MAX_MEMORIES _importers.snapshots.markdown.MAX_TOTAL
+a Markdown file, or a version of it in git | _importers.snapshots.markdown.MAX_FILE
+a folder's git history | _importers.snapshots.snapshot.MAX_MEMORIES \
+_importers.snapshots.markdown.MAX_TOTAL _importers.snapshots.git._SECONDS
 one text | mt._capture._capture.MAX_TEXT
 a key, scope, label or name | mt._capture._capture.MAX_NAME
 the hits of one read, or one offer of tools | mt._capture._capture.MAX_RECORDS_TEXT

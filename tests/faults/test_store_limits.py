@@ -133,6 +133,7 @@ families:
 """
 # What each command needs besides its store.
 ARGUMENTS = {
+    "overrule": ["3f9a1c0b7e42"],
     "demo": ["--no-serve"],
     "import": ["spans.json"],
     "show": ["abcdef"],

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, ValidationError
-
 from mechtrace_attribution._errors import MechtraceError
 
 BATCH = 20
@@ -41,11 +39,6 @@ _log = logging.getLogger("mechtrace")
 
 class Refused(Exception):
     """The server would not take a call, perhaps for one text in it."""
-
-
-class _Answer(BaseModel, strict=True):
-    outdated: bool
-    confidence: float = Field(ge=0, le=1)
 
 
 def address() -> str:
@@ -109,8 +102,7 @@ class Model:
 
 
 def _score(answer: object) -> float | None:
-    try:
-        given = _Answer.model_validate(answer)
-    except ValidationError:
-        return None
-    return given.confidence if given.outdated else min(1 - given.confidence, 0.49)
+    match answer:
+        case {"outdated": bool(outdated), "confidence": float(sure) | int(sure)} if 0 <= sure <= 1:
+            return sure if outdated else min(1 - sure, 0.49)
+    return None

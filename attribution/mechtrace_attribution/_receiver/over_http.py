@@ -91,12 +91,20 @@ class HttpApp:
         return None
 
     async def _show_page(self, request: Request, send: Send) -> None:
+        """The page is sent once its request's body no longer counts, since the next may follow at once."""
+        page: list[Any] = []
+
+        async def keep(message: Any) -> None:
+            page.append(message)
+
         async with self._body(request) as body:
             try:
-                await self._pages({**request.scope, "body": body}, request.receive, send)
+                await self._pages({**request.scope, "body": body}, request.receive, keep)
             except asyncio.CancelledError:
                 self.abandoned_a_page = True
                 raise
+        for message in page:
+            await send(message)
 
     @contextlib.asynccontextmanager
     async def _body(self, request: Request) -> AsyncIterator[bytes]:
