@@ -83,11 +83,13 @@ class StoredEntry:
         """A diary or a changelog says what was so at the time, and nothing outdates that."""
         return bool(re.search(events.DIARY, self.first["key"]) or _HISTORY.search(self.heading))
 
+    def was_ended_with(self, newer: "StoredEntry") -> bool:
+        """Whether the run that wrote the newer also ended the last version that held this."""
+        return newer.first["run_id"] is not None and self.last["end_run_id"] == newer.first["run_id"]
+
     def outlives(self, newer: "StoredEntry") -> bool:
         """Whether it was still there after the run that wrote the newer."""
-        run_id = newer.first["run_id"]
-        was_removed = run_id is not None and self.last["end_run_id"] == run_id
-        return self.until_ns > newer.first["since_ns"] and not was_removed
+        return self.until_ns > newer.first["since_ns"] and not self.was_ended_with(newer)
 
 
 class Pair(NamedTuple):
@@ -115,7 +117,7 @@ def may_outdate(newer: StoredEntry, older: StoredEntry) -> bool:
     old, new = older.first, newer.first
     if older.order >= newer.order or older.is_history or older.text == newer.text:
         return False
-    if older.until_ns < new["since_ns"] and older.last["end_run_id"] != (new["run_id"] or ""):
+    if older.until_ns < new["since_ns"] and not older.was_ended_with(newer):
         return False
     if old["channel"] == new["channel"] == "skill" and (old["key"] != new["key"] or older.born is newer.born):
         return False  # two skills are for two jobs, and the steps of one hold together
@@ -165,10 +167,9 @@ def _by_age(history: list[StoredEntry]) -> list[StoredEntry]:
     """An entry that one run removed and wrote again, in another artifact or another spelling, is not new."""
     latest: dict[str, StoredEntry] = {}
     for entry in history:
-        if (before := latest.get(entry.words)) and not before.is_current and not before.outlives(entry):
-            run_id = entry.first["run_id"] or ""
-            if before.last["end_run_id"] == run_id or before.until_ns == entry.first["since_ns"]:
-                entry.born, entry.order = before.born, before.order
+        before, since_ns = latest.get(entry.words), entry.first["since_ns"]
+        if before and not before.is_current and (before.was_ended_with(entry) or before.until_ns == since_ns):
+            entry.born, entry.order = before.born, before.order
         latest[entry.words] = entry
     return sorted(history, key=operator.attrgetter("order"))
 

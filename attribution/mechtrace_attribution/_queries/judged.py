@@ -11,10 +11,15 @@ FROM _versions WHERE length IS NOT NULL AND channel <> 'session' AND NOT in_corp
 GROUP BY scope HAVING count(*) > 1 OR bool_or(length > 200 OR contains(trim(excerpt, chr(10)), chr(10)))
 ORDER BY scope
 """
+_ANY_SCOPE = f"SELECT EXISTS (FROM ({_SCOPES}) WHERE coalesce(scope = $scope, $scope IS NULL))"
+_NO_JUDGE = (
+    "With no judge, a memory that is outdated in other words, or by another entry of a file, is not seen:"
+    " add --judge local."
+)
 _FINISHED = "SELECT scope, digest, foreign_entries FROM judged_scopes WHERE judge = ?"
 
 
-def unfinished(tables: Tables, judge: str | None, scope: str | None) -> dict[str, tuple[str, int]]:
+def unfinished(tables: Tables, judge: str, scope: str | None) -> dict[str, tuple[str, int]]:
     """Each such scope, with a digest of its versions and the size of their text."""
     finished = {row[:2] for row in judgements.read(tables.inputs.store, _FINISHED, judge)}
     rows = tables.query(_SCOPES).iter_rows()
@@ -23,12 +28,10 @@ def unfinished(tables: Tables, judge: str | None, scope: str | None) -> dict[str
 
 def note(tables: Tables, scope: str | None) -> str | None:
     judge = tables.inputs.judgements.judge
+    if judge is None:
+        has_pairs = tables.query(_ANY_SCOPE, {"scope": scope}).item()
+        return _NO_JUDGE if has_pairs else None
     if waiting := len(unfinished(tables, judge, scope)):
-        if judge is None:
-            return (
-                "With no judge, a memory that is outdated in other words, or by another entry of a file,"
-                " is not seen: add --judge local."
-            )
         return (
             f"The judge {judge} has not judged all the entries of {plural(waiting, 'scope')}, so more may be"
             " outdated. Audit with it again to go on."
