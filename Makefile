@@ -16,7 +16,7 @@ quick: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(QUICK) $(ARGS)
 
-test: lint browser .venv/hermes/.installed .venv/logfire/.installed
+test: lint browser $(addsuffix /.installed,$(addprefix .venv/,crewai hermes light logfire))
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 stress: .venv/.installed-dev
@@ -90,4 +90,17 @@ $(BIN)/python:
 .venv/logfire/.installed: | $(BIN)/python
 	$(PYTHON) -m venv .venv/logfire
 	.venv/logfire/bin/python -m pip install --quiet 'logfire==6.2.*' pyyaml
+	touch $@
+
+# CrewAI needs mcp 1 and an older OpenAI client.
+.venv/crewai/.installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/crewai
+	.venv/crewai/bin/python -m pip install --quiet --no-compile --editable '.[crewai,mcp]' 'crewai==1.15.44'
+	touch $@
+
+# The tracer alone, on the oldest OpenTelemetry that it allows.
+.venv/light/.installed: tracing/pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/light
+	.venv/light/bin/python -m pip install --quiet --editable ./tracing \
+		'opentelemetry-sdk==1.30.0' 'opentelemetry-exporter-otlp-proto-http==1.30.0'
 	touch $@

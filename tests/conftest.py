@@ -6,6 +6,7 @@ import pytest
 import mechtrace as mt
 from mechtrace import _warnings
 from mechtrace._core import _recorder
+from mechtrace._integrations import _instrumentors
 from tests.helpers import Story, cli
 
 
@@ -32,6 +33,7 @@ def _isolated(monkeypatch, tmp_path):
         _recorder.active.close()
     _recorder.active, _recorder.dormant = None, _recorder.Settings()
     _warnings._said.clear()
+    _instrumentors._wanted.clear()
 
 
 @pytest.fixture

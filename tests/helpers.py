@@ -31,12 +31,12 @@ def tree_of(store):
     )
 
 
-def script(code, *arguments, env=None, timeout=120):
-    """Runs `code` as a program of its own, which must succeed."""
+def script(code, *arguments, env=None, timeout=120, venv=None):
+    """Runs `code` as a program of its own, which must succeed. `venv` is one that the Makefile sets up."""
     path = Path(f"script_{os.urandom(4).hex()}.py")
     path.write_text(textwrap.dedent(code))
     done = subprocess.run(
-        [sys.executable, path, *map(str, arguments)],
+        [ROOT / ".venv" / venv / "bin/python" if venv else sys.executable, path, *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=timeout,

@@ -4,9 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, rows, script
 
 
 def run(*words, cwd=None):
@@ -52,3 +53,43 @@ def test_help_does_not_load_the_analyzer():
     assert "experiment" in done.stdout
     assert "typer" in loaded
     assert not loaded & {"mechtrace", "mechtrace_attribution", "duckdb", "polars", "dash", "numpy"}
+
+
+LIGHT = """
+import sys
+from importlib import metadata
+import mechtrace as mt
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+
+print(metadata.version("opentelemetry-sdk"), *(one.name.lower() for one in metadata.distributions()))
+mt.init(otlp_endpoint=sys.argv[1])
+for desk in ("4-117", "6-020"):
+    with mt.run(scope="ana"), mt.memory_write(key="desk", content=desk):
+        trace.get_current_span().set_attribute("by", "app")
+    trace.set_tracer_provider(TracerProvider()) if desk == "4-117" else None
+with trace.get_tracer("app").start_as_current_span("request"), mt.run(scope="ana"):
+    with mt.withhold(keys=["other"]), mt.memory_read(key="desk") as read:
+        read.returned("4-117")
+assert mt.flush()
+"""
+
+
+def test_the_tracer_alone_works_on_the_oldest_opentelemetry_that_it_allows():
+    with http_collector() as collector:
+        done = script(LIGHT, collector.url, venv="light")
+    oldest, *installed = done.stdout.split()
+    project = tomllib.loads((ROOT / "tracing/pyproject.toml").read_text())["project"]
+    assert f"opentelemetry-sdk>={oldest.removesuffix('.0')}" in project["dependencies"]
+    assert not {"duckdb", "numpy", "pydantic", "pyyaml", "grpcio"} & {*installed}
+    assert (done.stderr, len(collector.spans)) == ("", 6)
+    assert rows(None, "select kind from findings") == [("stale_read",)]
+
+
+def test_both_installs_have_one_version_and_the_same_frameworks():
+    whole, light = (
+        tomllib.loads((ROOT / name / "pyproject.toml").read_text())["project"] for name in (".", "tracing")
+    )
+    assert whole["version"] == light["version"]
+    for name in whole["optional-dependencies"].keys() - {"dev", "hermes", "judge", "spark"}:
+        assert {*whole["optional-dependencies"][name]} <= {*light["optional-dependencies"][name]}

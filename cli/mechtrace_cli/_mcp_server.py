@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
 import polars as pl
-from mcp.server import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import mechtrace_attribution as ma
 from mechtrace_attribution._interface import SETTLED, Snapshot, marked, on_snapshot, triaged, without_settled
 from mechtrace_cli._render.output import plain
+
+try:
+    from mcp.server import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+except ImportError:  # as mcp 1 names them
+    from mcp.server.fastmcp import FastMCP as MCPServer  # type: ignore[no-redef,attr-defined]
+    from mcp.server.fastmcp.exceptions import ToolError  # type: ignore[no-redef,import-not-found]
 
 P = ParamSpec("P")
 Answer = dict[str, Any]
@@ -89,7 +94,7 @@ class _Tools:
     ) -> Answer:
         """Runs, newest first. `text` is looked for at the start of the input and the output."""
         runs = without_settled(self._store.runs(), _audit(self._store).findings).filter(
-            True if scope is None else pl.col("scope") == scope,
+            True if scope is None else (pl.col("scope") == scope) | (pl.col("user_id") == scope),
             True if failed is None else pl.col("failed") == failed,
             pl.concat_str("input", "output", separator="\n", ignore_nulls=True)
             .str.to_lowercase()
@@ -127,7 +132,7 @@ class _Tools:
 
 def create_server(store: Path | None) -> MCPServer:
     server, tools = MCPServer("mechtrace", instructions=_INSTRUCTIONS, log_level="WARNING"), _Tools(store)
-    read_only = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    read_only = ToolAnnotations.model_validate({"readOnlyHint": True, "openWorldHint": False})
     for name in vars(_Tools):
         if not name.startswith("_"):
             server.add_tool(_answering(getattr(tools, name)), annotations=read_only)

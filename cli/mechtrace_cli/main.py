@@ -25,6 +25,7 @@ from mechtrace_cli._commands import (
     paths_command,
     report_command,
     retention_command,
+    run_command,
     serve_command,
     world_command,
 )
@@ -88,6 +89,7 @@ def demo(
         serve_command.serve_store(store, port)
 
 
+app.command("run", context_settings={"allow_interspersed_args": False})(run_command.run)
 _command("import")(import_command.import_)
 _command("audit")(audit_command.audit)
 _command("check")(check_command.check)

@@ -4,7 +4,6 @@ Nothing is recorded, and nothing is patched, until `init` is called or an interv
 """
 
 from mechtrace._api._call_api import llm, run, step, tool, tools_offered
-from mechtrace._api._instrument import instrument
 from mechtrace._api._interventions import replace, withhold, writes_allowed
 from mechtrace._api._setup import flush, init, score
 from mechtrace._api._state_api import (
@@ -19,6 +18,10 @@ from mechtrace._api._state_api import (
 )
 from mechtrace._api._toolbox import Toolbox
 from mechtrace._core._propagation import bind
+from mechtrace._integrations._base import Integration, Memory
+from mechtrace._integrations._instrument import instrument
+from mechtrace._integrations._turns import Turn
+from mechtrace._integrations._wrapping import Call
 from mechtrace._reruns import _tool_hooks
 from mechtrace._task import Task
 from mechtrace._tools._skill_health import active_skills
@@ -26,8 +29,12 @@ from mechtrace._tools._skill_health import active_skills
 _tool_hooks.install()  # does nothing outside a blame that replays tools
 
 __all__ = [
+    "Call",
+    "Integration",
+    "Memory",
     "Task",
     "Toolbox",
+    "Turn",
     "active_skills",
     "bind",
     "flush",

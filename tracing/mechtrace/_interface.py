@@ -50,6 +50,7 @@ from mechtrace._export._inbox import (
 from mechtrace._export._modes import file_mode, follow, make_file, make_folder
 from mechtrace._export._otlp import put_attributes
 from mechtrace._integrations import _front_matter as front_matter
+from mechtrace._integrations._autostart import FOLDER as AUTOSTART_FOLDER
 from mechtrace._integrations._folder_seen import FOLDER as SEEN_FOLDER
 from mechtrace._integrations.hermes import effects, prompt
 from mechtrace._integrations.hermes.effects import HermesCall
@@ -90,6 +91,7 @@ else:
 
 __all__ = [
     "AGENT",
+    "AUTOSTART_FOLDER",
     "CATALOGUE",
     "CATALOGUES_FOLDER",
     "CHANGES",

@@ -22,15 +22,19 @@ from mechtrace_attribution._audit.text.mentions import MEMBER
 
 LONGEST = 1000  # characters in a sentence
 
-# It runs both in a bucket and on the stored analysis. `_chosen_scopes` says which scopes are wanted.
-VERSIONS = """
-SELECT v.scope, v.artifact, v.version, v.channel, v.source, v.key, v.traced, v.run_id, v.end_run_id,
-    v.since_ns, v.until_ns, v.is_current, v.ended_by, c.text
+# `_chosen_scopes` says which homes are wanted. A bucket and the stored analysis name two columns differently.
+_VERSIONS = """
+SELECT v.{home} AS scope, v.{own} AS own_scope, v.artifact, v.version, v.channel, v.source, v.key, v.traced,
+    v.run_id, v.end_run_id, v.since_ns, v.until_ns, v.is_current, v.ended_by, c.text
 FROM _versions v JOIN _contents c USING (version) JOIN _events e USING (event)
 ANTI JOIN _corpus USING (version)
-WHERE v.scope IN (FROM _chosen_scopes) AND v.channel <> 'session' AND e.scope_known
-ORDER BY v.scope, v.since_ns, v.item, v.version_id
+WHERE v.{home} IN (FROM _chosen_scopes) AND v.channel <> 'session' AND e.scope_known
+ORDER BY v.{home}, v.since_ns, v.item, v.version_id
 """
+VERSIONS, STORED_VERSIONS = (
+    _VERSIONS.format(home="scope", own="own_scope"),
+    _VERSIONS.format(home="home", own="scope"),
+)
 
 _PARAGRAPH = 300  # an entry that is longer is judged sentence by sentence
 _SENTENCE_END = re.compile(r"(?<=[\w)]{3}[.!?]) +(?=[A-Z])|(?<=。)")

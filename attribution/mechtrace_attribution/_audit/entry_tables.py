@@ -132,6 +132,6 @@ def _doubled(history: list[StoredEntry]) -> Iterator[dict[str, Any]]:
 
 def _about(entry: StoredEntry, other: StoredEntry) -> dict[str, Any]:
     """`about` keeps a finding's id the same through a file's versions. Without it, the version gives it."""
-    place = "\x1f".join(entry.first[name] for name in ("scope", "channel", "source", "key"))
+    place = "\x1f".join(entry.first[name] for name in ("own_scope", "channel", "source", "key"))
     about = None if entry.is_whole else content_hash(f"{place}\x1f{entry.statement}")
     return {"about": about, "entry": entry.text, "other_entry": other.text}

@@ -22,7 +22,7 @@ VIEWS = frozenset(file.name.removesuffix(".sql") for file in (SQL / "views").ite
 PUBLIC = sorted(name for name in VIEWS if not name.startswith("_"))
 
 # `_runs` is stored too, but is quick to make without an analysis.
-_ANALYSED = frozenset({*OUTPUTS, *TOTALS, *tool_tables.NAMES} - {"_runs"})
+_ANALYSED = frozenset({*OUTPUTS, *TOTALS, *tool_tables.NAMES, "_owners"} - {"_runs"})
 _NAMES = _ANALYSED | VIEWS | {"_stored", "_interpreted", "_runs", "_causes", "_culprits"}
 # A query that uses one of these may be about any view.
 _CATALOG = ("duckdb_", "pragma_", "sqlite_", "pg_", "information_schema", "query", '"')
@@ -98,6 +98,8 @@ class Tables(Database):
         elif self.index is None:
             self._define("_spans")
             self.run("scopes/02_runs")
+        elif name == "_owners":
+            self.add_view(name, from_files([file_of(self.index.path(self.index.facts), name)]))
         elif name in OUTPUTS:
             self.add_view(name, self._live_rows(self.index, name))
         else:

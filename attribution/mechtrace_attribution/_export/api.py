@@ -27,7 +27,7 @@ _log = logging.getLogger("mechtrace")
 # A run goes whole or not at all. A span outside any run is judged by itself. What a prune left goes too.
 _CHOSEN = """
 FROM _spans s LEFT JOIN _runs r USING (run_id)
-WHERE coalesce(coalesce(r.scope, s.scope, 'default') = $scope, $scope IS NULL)
+WHERE coalesce($scope IN (coalesce(r.scope, s.scope, 'default'), r.user_id), $scope IS NULL)
     AND coalesce(_time(coalesce(r.end_ns, s.end_ns)) >= $since::TIMESTAMPTZ, true)
     AND ($runs::VARCHAR[] IS NULL OR run_id IN (SELECT unnest($runs::VARCHAR[])))
 """

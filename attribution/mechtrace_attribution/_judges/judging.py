@@ -94,7 +94,7 @@ class Judging:
             size += text_bytes
         for scopes in groups.values():
             tables.provide("_chosen_scopes", pl.DataFrame({"scope": scopes}))
-            yield from entry_history.by_scope(tables.query(entry_history.VERSIONS))
+            yield from entry_history.by_scope(tables.query(entry_history.STORED_VERSIONS))
 
     def _find_questions(self, db: sqlite3.Connection, scope: str, history: list[StoredEntry]) -> None:
         known = [entry for entry in history if self._judge.knows(entry.text)]

@@ -6,7 +6,9 @@ from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._store import judgements
 
-_JUDGEMENT = "SELECT scope, pair FROM _findings WHERE id = $id"
+_JUDGEMENT = (
+    "SELECT coalesce(home, scope), pair FROM _findings LEFT JOIN _owners USING (scope) WHERE id = $id"
+)
 _OVERRULED = "SELECT older || ' ' || newer FROM overruled WHERE finding = ?"
 
 

@@ -4,7 +4,8 @@ import polars as pl
 
 from mechtrace_attribution._audit.tables import Tables
 
-_THIS = "key = $key AND ($scope IS NULL OR {scope} = $scope) AND ($channel IS NULL OR channel = $channel)"
+_THIS = """key = $key AND ($channel IS NULL OR channel = $channel)
+    AND ($scope IS NULL OR {scope} = $scope OR {scope} IN (SELECT scope FROM _owners WHERE home = $scope))"""
 
 _EVENTS = f"""
 WITH

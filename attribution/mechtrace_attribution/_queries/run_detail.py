@@ -37,7 +37,7 @@ _TREE = """
 WITH
 own_events AS MATERIALIZED (
     SELECT event, trace_id, span_id, is_read, failed, if(is_read, items, NULL) AS items
-    FROM _events WHERE run_id IS NOT DISTINCT FROM $run
+    FROM _events WHERE run_id IS NOT DISTINCT FROM $run AND NOT inferred
 ),
 faults AS (
     SELECT o.trace_id, o.span_id, list(DISTINCT f.kind ORDER BY f.kind) AS kinds
@@ -186,7 +186,7 @@ def span(tables: Tables, trace_id: str, span_id: str) -> SpanDetail:
         raise MechtraceError(f"span {span_id} was pruned: only the lineage of what it stored or read is kept")
     row = found.row(0, named=True)
     reads = writes = readers = pl.DataFrame()
-    if row["kind"] in READ_KINDS:
+    if row["kind"] in READ_KINDS or row["kind"] == "llm":  # a prompt may show a read that was not traced
         reads = tables.query(_READS, this | {"run": row["run_id"]})
     if row["kind"] in WRITE_KINDS:
         writes = tables.query(f"FROM writes WHERE {_THIS_SPAN} ORDER BY item", this)

@@ -8,7 +8,9 @@ from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._errors import MechtraceError
 
 NAMES = ("pathway", "read_rate", "use_rate", "freshness")
-IN_SLICE = "coalesce(scope = $scope, $scope IS NULL) AND coalesce({time} >= $since::TIMESTAMPTZ, true)"
+# A user's id stands for all of that user's scopes.
+IN_SCOPE = "coalesce(scope = $scope OR scope IN (SELECT scope FROM _owners WHERE home = $scope), false)"
+IN_SLICE = f"($scope IS NULL OR {IN_SCOPE}) AND coalesce({{time}} >= $since::TIMESTAMPTZ, true)"
 
 _LABEL = "label:"
 _GROUPS = {

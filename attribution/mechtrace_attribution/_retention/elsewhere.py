@@ -31,7 +31,7 @@ GROUP BY run_id
 class Elsewhere:
     def __init__(self, survey: Survey, scope: str, own_texts: list[str], watched: dict[str, int]) -> None:
         """`watched` has the runs that an earlier forget found unfinished, and when their last span ended."""
-        found = survey.provide("_elsewhere", survey.ask("elsewhere", scope=scope))
+        found = survey.provide("_elsewhere", survey.ask("elsewhere"))
         schema = pl.Schema({"run_id": pl.String, "seen_ns": pl.Int64})
         survey.provide("_watched", pl.DataFrame(list(watched.items()), schema, orient="row"))
         self._late, self.to_watch = survey.query(_LATE), survey.query(_PROGRESS)
@@ -47,7 +47,7 @@ class Elsewhere:
         particular = {part for part in close if scrub.is_particular(part)}
         far = particular | {name for content in contents for name in scrub.identifiers(content)}
         # What another's own memory says too must stay, or that memory would look undelivered.
-        others = survey.ask("texts_rightly_held", scope=scope)
+        others = survey.ask("texts_rightly_held")
         copies = pl.Series(
             [bool(some) for some in scrub.quoted_in(others["content"], sorted(particular))], dtype=pl.Boolean
         )

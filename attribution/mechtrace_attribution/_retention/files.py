@@ -22,7 +22,7 @@ _REMOVING = "removing"
 _CHUNK = 16 * 2**20
 
 
-def reruns_with(store: Path, scope: str, runs: Collection[str], texts: list[str]) -> list[Path]:
+def reruns_with(store: Path, scopes: list[str], runs: Collection[str], texts: list[str]) -> list[Path]:
     """The experiments and blames that ran in the scope, blamed one of its runs, or hold one of its texts."""
     folders = [
         path for kind in (reruns.EXPERIMENTS, reruns.BLAME) for path in sorted((store / kind).glob("*/"))
@@ -30,7 +30,7 @@ def reruns_with(store: Path, scope: str, runs: Collection[str], texts: list[str]
     return [
         folder
         for folder in folders
-        if folder.is_dir() and (_is_about(folder, scope, runs) or _holds(folder, scope, texts))
+        if folder.is_dir() and (_is_about(folder, scopes, runs) or _holds(folder, scopes, texts))
     ]
 
 
@@ -40,8 +40,8 @@ def set_aside(store: Path) -> list[Path]:
 
 
 def files_seen(store: Path, scope: str, artifacts: pl.DataFrame) -> list[Path]:
-    """`artifacts` has the scope's channels, sources and keys."""
-    marks = {content_hash(json.dumps((scope, *artifact))) for artifact in artifacts.iter_rows()}
+    """`artifacts` has the scope, channel, source and key of each of its items."""
+    marks = {content_hash(json.dumps(artifact)) for artifact in artifacts.iter_rows()}
     return [
         path
         for path in sorted((store / _FILES_SEEN).glob("*"))
@@ -98,37 +98,37 @@ def _seal_inbox(store: Path) -> list[Path]:
     return sealed
 
 
-def _is_about(folder: Path, scope: str, runs: Collection[str]) -> bool:
+def _is_about(folder: Path, scopes: list[str], runs: Collection[str]) -> bool:
     try:
         result = reruns.load_result(folder / reruns.RESULT)
     except MechtraceError:  # unfinished or damaged: its files are searched
         return False
     culprits = (culprit.get("scope") for culprit in result.get("culprits", ()))
-    return scope in (result.get("scope"), *culprits) or result.get("blamed_run") in runs
+    return bool({result.get("scope"), *culprits} & {*scopes}) or result.get("blamed_run") in runs
 
 
-def _holds(folder: Path, scope: str, texts: list[str]) -> bool:
+def _holds(folder: Path, scopes: list[str], texts: list[str]) -> bool:
     with contextlib.suppress(MechtraceError):  # then its inbox is searched as it is
         up_to_date(folder)
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
         if path.suffix == ".parquet" and path.parent.name == SEGMENTS:
-            if _segment_holds(path, scope, texts):
+            if _segment_holds(path, scopes, texts):
                 return True
         elif texts and any(_has_any(pl.Series([chunk]), texts) for chunk in _chunks(path)):
             return True
     return False
 
 
-def _segment_holds(path: Path, scope: str, texts: list[str]) -> bool:
+def _segment_holds(path: Path, scopes: list[str], texts: list[str]) -> bool:
     try:
         for batch in pq.ParquetFile(path).iter_batches(8192):
             spans = pl.DataFrame(batch)
             hits = spans["records"].explode().struct.unnest()
-            scopes = pl.concat([spans["run_scope"], spans["scope"], hits["scope"], forgotten.user_of(spans)])
+            named = pl.concat([spans["run_scope"], spans["scope"], hits["scope"], forgotten.user_of(spans)])
             said = pl.concat(
                 [hits["content"], *(spans[column] for column in (*forgotten.TEXTS, "attributes"))]
             )
-            if scope in scopes or (texts and _has_any(said, texts)):
+            if named.is_in(scopes).any() or (texts and _has_any(said, texts)):
                 return True
     except (pa.ArrowException, pl.exceptions.PolarsError, OSError):
         return True  # it cannot be shown not to

@@ -29,26 +29,23 @@ from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
 
+_THEIRS = "SELECT $scope::VARCHAR AS scope UNION SELECT scope FROM _owners WHERE home = $scope ORDER BY scope"
 _SCOPES = """
-SELECT scope FROM _runs UNION SELECT scope FROM _events UNION SELECT scope FROM _links
+SELECT home AS scope FROM _owners UNION SELECT scope FROM _runs UNION SELECT scope FROM _events UNION SELECT scope FROM _links
 """
 # What only they stored. Its start is enough to know a long text by.
 _OWN_TEXTS = """
 SELECT DISTINCT left(s.records[v.item].content, 200)
 FROM _versions v JOIN _events e USING (event) JOIN _spans s USING (trace_id, span_id)
-WHERE v.scope = $scope AND v.traced AND s.records[v.item].content IS NOT NULL
-    AND v.hash NOT IN (SELECT hash FROM _written WHERE scope <> $scope AND hash IS NOT NULL)
+WHERE v.scope IN (FROM _theirs) AND v.traced AND s.records[v.item].content IS NOT NULL
+    AND v.hash NOT IN (SELECT hash FROM _written WHERE scope NOT IN (FROM _theirs) AND hash IS NOT NULL)
 """
 _ARTIFACTS = """
-SELECT channel, source, key FROM _written WHERE scope = $scope
-UNION SELECT channel, source, key FROM _links WHERE scope = $scope
+SELECT scope, channel, source, key FROM _written WHERE scope IN (FROM _theirs)
+UNION SELECT scope, channel, source, key FROM _links WHERE scope IN (FROM _theirs)
 """
-_VERSION_IDS = (
-    "SELECT version_id FROM _versions WHERE scope = $scope OR list_contains($leaked::BIGINT[], version)"
-)
-_FINDINGS = (
-    "SELECT id FROM findings WHERE scope = $scope OR version_id IN (SELECT unnest($versions::VARCHAR[]))"
-)
+_VERSION_IDS = "SELECT version_id FROM _versions WHERE scope IN (FROM _theirs) OR list_contains($leaked::BIGINT[], version)"
+_FINDINGS = "SELECT id FROM findings WHERE list_contains($scopes, scope) OR list_contains($versions::VARCHAR[], version_id)"
 
 _log = logging.getLogger("mechtrace")
 
@@ -70,6 +67,7 @@ class Forgotten:
     dry_run: bool
     # Runs of other scopes that began inside its runs, and keep their prompts: each one's scope, by its id.
     nested: dict[str, str] = field(default_factory=dict)
+    scopes: list[str] = field(default_factory=list)  # with the namespaces of the user, if it named one
 
 
 def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool = False) -> Forgotten:
@@ -77,7 +75,8 @@ def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool =
 
     Args:
         store: A folder, or what `open` returned.
-        scope: Its exact name. Raises MechtraceError if the store never held it, or has a lost segment.
+        scope: Its exact name, or a user's id for all of that user's namespaces.
+            Raises MechtraceError if the store never held it, or has a lost segment.
         dry_run: Only count.
     """
     folder = store.path if isinstance(store, Store) else store_path(store)
@@ -94,7 +93,7 @@ def forget(store: Store | PathLike | None = None, *, scope: str, dry_run: bool =
     if not dry_run:
         files.sweep(folder)
         derived.drop(folder)
-        judgements.drop_embeddings(folder, and_scope=scope)
+        judgements.drop_embeddings(folder, and_scopes=done.scopes)
     return done
 
 
@@ -108,13 +107,12 @@ class _Forgetting:
         self._keys: set[str] = set()
         self._watch = forgotten.digest(self._salt, "got items of", scope) + " "
         self._survey = survey = Survey(store, manifest, dry_run=dry_run)
-        self._going = survey.provide("_going", survey.ask("units_of_scope", scope=scope))
+        self._scopes = survey.provide("_theirs", survey.query(_THEIRS, scope=scope))["scope"].to_list()
+        self._going = survey.provide("_going", survey.ask("units_of_scope"))
         traces = survey.ask("traces")
         self._whole = traces.filter("whole")["trace_id"]
         survey.provide("_shared_traces", traces.filter(~pl.col("whole")).select("trace_id"))
-        own = [
-            text for text in survey.query(_OWN_TEXTS, scope=scope).to_series() if scrub.is_particular(text)
-        ]
+        own = [text for text in survey.query(_OWN_TEXTS).to_series() if scrub.is_particular(text)]
         self._elsewhere = Elsewhere(survey, scope, own, forgotten.marks_from(store, self._watch))
 
     def run(self) -> Forgotten:
@@ -122,8 +120,8 @@ class _Forgetting:
         if not self._dry_run:
             files.remove(store, [])
         runs = set(self._going["run_id"].drop_nulls())
-        folders = files.reruns_with(store, scope, runs, self._elsewhere.particular)
-        seen = files.files_seen(store, scope, survey.query(_ARTIFACTS, scope=scope))
+        folders = files.reruns_with(store, self._scopes, runs, self._elsewhere.particular)
+        seen = files.files_seen(store, scope, survey.query(_ARTIFACTS))
         found = bool(len(self._going) or self._elsewhere or folders or seen)
         aside = files.set_aside(store)
         if not (found or forgotten.was_forgotten(self._manifest, scope)):
@@ -151,6 +149,7 @@ class _Forgetting:
             deleted=deleted,
             dry_run=self._dry_run,
             nested=nested,
+            scopes=self._scopes,
         )
 
     def _hint(self) -> str:
@@ -163,9 +162,9 @@ class _Forgetting:
 
     def _findings(self) -> set[str]:
         leaked = self._elsewhere.versions.to_list()
-        versions = self._survey.query(_VERSION_IDS, scope=self._scope, leaked=leaked).to_series().to_list()
+        versions = self._survey.query(_VERSION_IDS, leaked=leaked).to_series().to_list()
         return set(
-            self._survey.keenest().query(_FINDINGS, {"scope": self._scope, "versions": versions})["id"]
+            self._survey.keenest().query(_FINDINGS, {"scopes": self._scopes, "versions": versions})["id"]
         )
 
     def _clean_note(self, note: str) -> str:
@@ -175,14 +174,14 @@ class _Forgetting:
     def _rewrite(self) -> None:
         survey = self._survey
         survey.provide("_needed", needed_spans(survey, cut=0))
-        owed = survey.ask("needed_by_other_scopes", scope=self._scope)
+        owed = survey.ask("needed_by_other_scopes")
         of_others: set[str] = set()
         for path in survey.paths:
             segment = Segment(survey, path)
             going = segment.ask("removed_in_segment")["row"]
             edited = self._elsewhere.changes(segment, going)
             left = {
-                known["row"]: anonymous(tombstone(stored, known), self._scope, self._salt)
+                known["row"]: anonymous(tombstone(stored, known), self._scopes, self._salt)
                 for stored, known in segment.understood(owed)
             }
             self._keys.update(key for row in left.values() for key in _keys_of(row))
@@ -223,13 +222,14 @@ class _Forgetting:
         for run_id, seen_ns, _ in self._elsewhere.to_watch.iter_rows():
             self._mark([self._watch + run_id], seen_ns)
         forgotten.add_marks(self._store, pl.concat(self._marks))
-        entry = {
-            "salt": self._salt,
-            "scope": forgotten.digest(self._salt, "scope", self._scope),
-            "at_ns": self._now,
-            "catalogues": sorted(self._catalogues),
-        }
-        self._manifest.forgotten.append(entry)
+        for scope in self._scopes:
+            entry = {
+                "salt": self._salt,
+                "scope": forgotten.digest(self._salt, "scope", scope),
+                "at_ns": self._now,
+                "catalogues": sorted(self._catalogues) if scope == self._scope else [],
+            }
+            self._manifest.forgotten.append(entry)
         self._manifest.retired = {}
         self._manifest.save(self._store)
 

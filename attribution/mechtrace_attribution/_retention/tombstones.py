@@ -29,7 +29,7 @@ _OF_AN_EVENT = (
     *("kind", "scope", "scope_unsure", "key", "source"),
     *("retires", "expires_ns", "clears", "patch", "complete", "frozen"),
 )
-_ATTRIBUTES = (names.SKILL_TOOLS, names.UNDONE)
+_ATTRIBUTES = (names.SKILL_TOOLS, names.UNDONE, names.NAMESPACE, names.REFRESHES)
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -63,14 +63,16 @@ def tombstone(stored: Row, known: Row) -> Row:
             row["records"] = _records(known)
     else:
         row |= _root(stored, known)
+        if known["user_id"] is not None:
+            attributes[names.RUN_USER] = known["user_id"]
         if (stored["detail"] or 0) >= GIVEN_SCOPE or SCOPE_GIVEN in json.loads(stored["attributes"] or "{}"):
             attributes[SCOPE_GIVEN] = True
     return row | {"attributes": to_json(attributes)}
 
 
-def anonymous(row: Row, scope: str, salt: str) -> Row:
+def anonymous(row: Row, scopes: list[str], salt: str) -> Row:
     """A tombstone of a forgotten scope's run, without its ids or scope. Keys stay, for lineage."""
-    owner = None if scope == names.DEFAULT_SCOPE else NOBODY
+    owner = None if scopes == [names.DEFAULT_SCOPE] else NOBODY
     resource = {"host.name": row["host"]} if row["host"] else {}
     envelope = ResourceSpans()
     put_attributes(envelope.resource.attributes, resource)
@@ -85,7 +87,9 @@ def anonymous(row: Row, scope: str, salt: str) -> Row:
         "resource": to_json(resource),
         "envelope": envelope.SerializeToString(),
     }
-    if row["kind"] == "run" or row["scope"] not in (None, scope):
+    if row["kind"] == "run":
+        return row | {"attributes": _without(row, names.RUN_USER)}
+    if row["scope"] not in (None, *scopes):
         return row
     # A read in their own scope. Its hits keep their keys; with no count of words, none is a duplicate.
     if records := row.get("records"):
@@ -93,16 +97,20 @@ def anonymous(row: Row, scope: str, salt: str) -> Row:
             record | {"id": record["id"] or row["key"]} | ({} if record["scope"] else {"words": None})
             for record in records
         ]
-    attributes = json.loads(row["attributes"])
-    attributes.pop(names.INTERVENTION, None)
-    source = None if scope in (row["source"] or "") else row["source"]
+    source = None if any(scope in (row["source"] or "") for scope in scopes) else row["source"]
     return row | {
         "scope": NOBODY,
         "key": None,
         "complete": None,
         "source": source,
-        "attributes": to_json(attributes),
+        "attributes": _without(row, names.INTERVENTION, names.NAMESPACE),
     }
+
+
+def _without(row: Row, *dropped: str) -> str:
+    return to_json(
+        {name: value for name, value in json.loads(row["attributes"]).items() if name not in dropped}
+    )
 
 
 def as_retrieval(records: list[Row], source: str | None) -> dict[str, Any]:

@@ -50,7 +50,15 @@ _CONVERSATIONS = (
     *("traceloop.association.properties.session_id", "gcp.vertex.agent.session_id"),
 )
 WHO = (*_USERS, *_CONVERSATIONS)
-_WORDLESS = (*WHO, PRUNED, names.UNDONE, names.SKILL_TOOLS)
+_WORDLESS = (
+    *WHO,
+    PRUNED,
+    names.UNDONE,
+    names.SKILL_TOOLS,
+    names.NAMESPACE,
+    names.RUN_USER,
+    names.RUN_USER_UNSURE,
+)
 
 
 def digest(salt: str, what: str, name: str) -> str:

@@ -6,7 +6,7 @@ The file holds scopes' names, hashes, scores and embeddings, and no traced text.
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,13 +82,13 @@ def in_force(store: Path) -> Judgements:
     return Judgements(judge, tuple(read(store, _IN_FORCE, judge)))
 
 
-def drop_embeddings(store: Path, *, and_scope: str | None = None) -> None:
+def drop_embeddings(store: Path, *, and_scopes: Sequence[str] = ()) -> None:
     """An embedding gives away much of its text, so none outlives a removal. They are made again as needed."""
     if (store / FILE).exists():
         with turn(store), writing(store) as db:
             db.execute("DELETE FROM embeddings")
             for table in ("judgements", "overruled", "judged_scopes"):
-                db.execute(f"DELETE FROM {table} WHERE scope = ?", [and_scope])
+                db.executemany(f"DELETE FROM {table} WHERE scope = ?", zip(and_scopes))
             db.commit()
             db.execute("VACUUM")
 

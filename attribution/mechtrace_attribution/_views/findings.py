@@ -46,6 +46,12 @@ def board(store: Snapshot) -> Board:
     return until_triaged(store, "board", lambda: _board(store))
 
 
+def home_of(store: Snapshot, scope: pl.Expr) -> pl.Expr:
+    """The user whose namespace a scope is, or else the scope itself."""
+    homes = store.once("homes", lambda: store.query("SELECT scope, home FROM _owners"))
+    return scope.replace(homes["scope"], homes["home"]) if len(homes) else scope
+
+
 def until_triaged(store: Snapshot, name: str, compute: Callable[[], T]) -> T:
     """As `Snapshot.once`, but worked out again after each decision."""
     latest: dict[tuple[int, ...], T] = store.once(name, dict)
@@ -78,7 +84,8 @@ def facets(findings: pl.DataFrame, query: Mapping[str, str]) -> dict[str, dict[s
     for name in FACETS:
         freed = (name, "cause") if name == "kind" else (name,)
         others = [condition for other, condition in conditions.items() if other not in freed]
-        left = findings.lazy().filter(_ANY, *others).drop_nulls(name).group_by(name).len()
+        values = pl.col("_home").alias(name) if name == "scope" else pl.col(name)
+        left = findings.lazy().filter(_ANY, *others).drop_nulls(name).group_by(values).len()
         counts[name] = dict(left.sort("len", name, descending=[True, False]).collect().iter_rows())
     return counts
 
@@ -91,7 +98,7 @@ def _board(store: Snapshot) -> Board:
     audit = with_state(store.once("findings.audit", store.audit), store)
     failed = store.once("failed_ids", lambda: store.query("SELECT run_id FROM _runs WHERE failed")["run_id"])
     searched = pl.concat_str(_SEARCHED, separator="\n", ignore_nulls=True).str.to_lowercase()
-    findings = audit.findings.with_columns(_text=searched)
+    findings = audit.findings.with_columns(_text=searched, _home=home_of(store, pl.col("scope")))
     groups = []
     for part in findings.filter(pl.col("state").is_in(UNRESOLVED)).partition_by("kind", "cause"):
         runs = part["run_ids"].explode().drop_nulls().unique()
@@ -104,6 +111,8 @@ def _board(store: Snapshot) -> Board:
 
 def _conditions(query: Mapping[str, str]) -> dict[str, pl.Expr]:
     conditions = {name: pl.col(name) == query[name] for name in (*FACETS, "cause") if name in query}
+    if "scope" in query:
+        conditions["scope"] |= pl.col("_home") == query["scope"]
     if "state" not in query:
         conditions["state"] = pl.col("state").is_in(UNRESOLVED)
     elif query["state"] == "all":

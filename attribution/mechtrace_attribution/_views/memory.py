@@ -5,26 +5,30 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._queries.scores import IN_SCOPE
 from mechtrace_attribution._views.snapshot import Snapshot
 
-_RUN = "SELECT run_id, scope, start_ns, end_ns, failed FROM _runs WHERE run_id = $run"
-_LATEST = """
-SELECT run_id FROM _runs WHERE scope = coalesce($scope, scope) ORDER BY start_ns DESC, run_id DESC LIMIT 1
+_RUN = """
+SELECT run_id, scope, coalesce(home, scope) AS home, start_ns, end_ns, failed
+FROM _runs LEFT JOIN _owners USING (scope) WHERE run_id = $run
 """
-_AROUND = """
-WITH own AS NOT MATERIALIZED (SELECT run_id, start_ns, failed FROM _runs WHERE scope = $scope)
+_LATEST = f"""
+SELECT run_id FROM _runs WHERE $scope IS NULL OR {IN_SCOPE} ORDER BY start_ns DESC, run_id DESC LIMIT 1
+"""
+_AROUND = f"""
+WITH own AS NOT MATERIALIZED (SELECT run_id, start_ns, failed FROM _runs WHERE {IN_SCOPE})
 (FROM own WHERE (start_ns, run_id) < ($start, $run) ORDER BY start_ns DESC, run_id DESC LIMIT $reach)
 UNION ALL
 (FROM own WHERE (start_ns, run_id) > ($start, $run) ORDER BY start_ns, run_id LIMIT $reach)
 """
 
 # A version that was first seen by this run, with no write traced, is taken to have been there.
-_ITEMS = """
+_ITEMS = f"""
 WITH
 own AS (
     SELECT *, until_ns > $start AND if(traced, since_ns <= $start, since_ns <= $end) AS there
     FROM _versions ANTI JOIN _corpus USING (version)
-    WHERE scope = $scope AND since_ns <= $end AND until_ns > $start
+    WHERE {IN_SCOPE} AND since_ns <= $end AND until_ns > $start
 ),
 held AS (
     SELECT version FROM own WHERE there
@@ -39,7 +43,7 @@ wanted AS (
     ) GROUP BY version
 )
 SELECT v.version, ['held', 'written', 'outside'][w.rank + 1] AS standing, v.scope, v.channel, v.source, v.key,
-    v.traced, v.event, v.since_ns, v.until_ns <= $start AS gone, h.opened, u.used,
+    v.home, v.traced, v.event, v.since_ns, v.until_ns <= $start AS gone, h.opened, u.used,
     if(v.end_run_id = $run, v.ended_by, NULL) AS ended_here
 FROM wanted w JOIN _versions v USING (version) LEFT JOIN hits h USING (version)
 LEFT JOIN (SELECT version, used FROM _uses WHERE run_id = $run) u USING (version)
@@ -47,7 +51,10 @@ ORDER BY h.opened IS NOT true AND ended_here IS NULL,
     v.channel = 'session', v.channel, v.source, v.key, v.since_ns
 """
 
-_SCOPES = "SELECT scope FROM _runs GROUP BY scope ORDER BY max(start_ns) DESC, scope"
+_SCOPES = """
+SELECT coalesce(home, scope) AS scope FROM _runs LEFT JOIN _owners USING (scope)
+GROUP BY 1 ORDER BY max(start_ns) DESC, 1
+"""
 
 
 class Moment(NamedTuple):
@@ -66,7 +73,7 @@ def scopes(store: Snapshot) -> pl.Series:
 def moment(store: Snapshot, scope: str | None, run_id: str | None, reach: int) -> Moment:
     """By default, the scope's latest run, or the run's own scope."""
     run = _run(store, scope, run_id)
-    scope = run["scope"] if scope is None else scope
+    scope = run["home"] if scope is None else scope
     this = {"scope": scope, "run": run["run_id"], "start": run["start_ns"]}
     around = store.query(_AROUND, this | {"reach": reach}).sort("start_ns", "run_id").to_dicts()
     earlier = sum((one["start_ns"], one["run_id"]) < (run["start_ns"], run["run_id"]) for one in around)

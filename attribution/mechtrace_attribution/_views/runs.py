@@ -34,14 +34,14 @@ erred AS (
     QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY end_ns, start_ns DESC, span_id) = 1
 )
 SELECT
-    run_id, name, scope, start_time, duration_ms,
+    run_id, name, scope, coalesce(home, scope) AS home, start_time, duration_ms,
     CASE WHEN NOT finished THEN 'unfinished' WHEN failed THEN 'failed' WHEN incomplete THEN 'incomplete'
         ELSE 'finished' END AS status,
     if(isfinite(score), score, NULL) AS score, spans,
     errors, error, error_span_id, input, output, finding_ids, any_kinds,
     map_entries(try(from_json(labels, '"MAP(VARCHAR, VARCHAR)"'))) AS labels,
     lower(concat_ws(' ', run_id, name, scope, status, labels, error, input, output)) AS words
-FROM runs LEFT JOIN flagged USING (run_id) LEFT JOIN erred USING (run_id)
+FROM runs LEFT JOIN flagged USING (run_id) LEFT JOIN erred USING (run_id) LEFT JOIN _owners USING (scope)
 ORDER BY start_time DESC, run_id
 """
 
@@ -83,9 +83,9 @@ class RunList:
         return None if row is None else rows.index_of(row)
 
     def at(self, rows: pl.Series) -> Iterator[dict[str, Any]]:
-        for run in self.runs.drop("row", "words", "problems", "finding_ids", "any_kinds")[rows].iter_rows(
-            named=True
-        ):
+        for run in self.runs.drop("row", "home", "words", "problems", "finding_ids", "any_kinds")[
+            rows
+        ].iter_rows(named=True):
             yield run | {"labels": {label["key"]: label["value"] for label in run["labels"] or ()}}
 
     def label_names_in(self, rows: pl.Series) -> list[str]:
@@ -108,7 +108,9 @@ class RunList:
             case "q":
                 words = [pl.col("words").str.contains(word, literal=True) for word in value.lower().split()]
                 return pl.all_horizontal(pl.lit(True), *words)
-            case "scope" | "status":
+            case "scope":
+                return (pl.col("scope") == value) | (pl.col("home") == value)
+            case "status":
                 return pl.col(name) == value
             case "label":
                 return pl.col("row").is_in(self._labelled(value).implode())
@@ -161,7 +163,7 @@ def _load(store: Snapshot) -> RunList:
     labels = labels.explode("labels").unnest("labels")
     outside = store.query("SELECT count(*) FROM _spans WHERE run_id IS NULL AND kind <> 'score'").item()
     kinds = store.query("SELECT DISTINCT kind FROM _findings ORDER BY kind")["kind"].to_list()
-    return RunList(runs, labels, _by_use(labels["key"]), _by_use(runs["scope"]), kinds, outside)
+    return RunList(runs, labels, _by_use(labels["key"]), _by_use(runs["home"]), kinds, outside)
 
 
 def _by_use(values: pl.Series) -> list[str]:

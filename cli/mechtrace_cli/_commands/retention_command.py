@@ -58,6 +58,8 @@ def forget(
         return print_json(dataclasses.asdict(done))
     counts = f"{plural(done.runs, 'run')} ({plural(done.spans, 'span')})"
     say(f"{'Would forget' if dry_run else 'Forgot'} {done.scope}: {counts}.")
+    if others := [name for name in done.scopes if name != done.scope]:
+        say(f"  With this user's namespaces: {_some(others)}")
     for number, noun, what in (
         (done.edited, "span", "Its items taken out of other scopes' runs"),
         (done.remnants, "span", "Kept with keys, hashes and times, for other scopes' lineage"),

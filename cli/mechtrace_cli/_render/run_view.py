@@ -82,6 +82,7 @@ def _print_header(run: dict[str, Any]) -> None:
         f"{run['start_time']:%Y-%m-%d %H:%M:%S} UTC",
         plural(run["spans"], "span"),
     ]
+    facts += [f"user {run['user_id']}"] if run["user_id"] not in (None, run["scope"]) else []
     facts += [f"score {run['score']:g}"] if run["score"] is not None else []
     say((f"Run {run['run_id']}", "bold"), "  ", ", ".join(facts + [flag for flag, on in flags.items() if on]))
     for name in ("input", "output"):
@@ -135,6 +136,8 @@ def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]], pruned: set[st
         origin = f"written {_in_run(hit['write_run_id'], pruned)}"
         text = f'"{one_line(hit["content"], 50)}"' if hit["content"] else hit["key"]
         pieces.append((f"{margin}<- {text} {origin if hit['traced'] else '(no traced write)'}", "cyan"))
+        if hit["inferred"]:
+            pieces.append((" (in the prompt, with no traced read)", "dim"))
         if hit["ended_by"]:
             pieces.append((f", {hit['ended_by']} {_in_run(hit['ended_run_id'], pruned)}", "cyan"))
     if len(hits) > _HITS_SHOWN:

@@ -109,7 +109,8 @@ def _item(item: dict[str, Any], scope: str, within: str | None) -> list[View]:
     marks = [
         badge(text, tone)
         for text, tone, holds in (
-            (f"scope {item['scope'][:30]}", "error", item["scope"] != scope),
+            (f"scope {item['scope'][:30]}", "error", scope not in (item["scope"], item["home"])),
+            (item["scope"][:30], "plain", item["scope"] != scope == item["home"]),
             ("out of date", "error", item["gone"] and item["channel"] != "session"),
             ("offered", "plain", item["opened"] is False),
             ("read", "llm", item["opened"]),

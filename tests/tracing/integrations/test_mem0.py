@@ -236,3 +236,18 @@ def test_the_example_goes_from_one_line_to_a_finding_and_a_verdict():
     (culprit,) = verdict["culprits"]
     assert (verdict["outcome"], verdict["notes"]) == ("confirmed", [])
     assert (culprit["excerpt"], culprit["findings"]) == ("My expense form is A-17.", [finding["id"]])
+
+
+def test_a_wrong_or_forgotten_user_id_is_a_leak_unless_that_user_is_shared(store, memory):
+    mt.instrument("mem0", shared=["team"])
+    for user in ("bob", "team"):
+        with mt.run("chat", scope=user):
+            add(memory, f"The door code of {user} is 4417", user_id=user, agent_id="bot")
+    for user, filters in {
+        "al": {"user_id": "bob"},
+        "cy": {"agent_id": "bot"},
+        "di": {"user_id": "team"},
+    }.items():
+        with mt.run("chat", scope=user):
+            memory.get_all(filters=filters)
+    assert sorted(rows(store, "select scope from findings where kind = 'scope_leak'")) == [("al",), ("cy",)]

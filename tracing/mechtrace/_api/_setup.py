@@ -14,7 +14,7 @@ from opentelemetry.trace import TracerProvider
 
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import Capture
-from mechtrace._core import _context, _plan, _propagation, _provider, _recorder, _subprocesses
+from mechtrace._core import _context, _plan, _propagation, _provider, _recorder, _responses, _subprocesses
 from mechtrace._core._recorder import Recorder, Settings
 from mechtrace._export._collector import Collector
 from mechtrace._export._inbox import create_store, store_path
@@ -118,6 +118,8 @@ def _start(settings: Settings, *, afresh: bool = True) -> None:
         except OSError as error:
             warn_once(f"cannot write to {settings.store}, so spans are being dropped", error)
     _install_process_hooks()
+    if settings.propagate:
+        _responses.install()
     # Logfire does not patch a pool that is patched already, so with it ours wait for the first span.
     if "logfire" not in sys.modules:
         _propagation.install()

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from opentelemetry import context as otel
 from opentelemetry.trace import Span, get_current_span
 
+from mechtrace._core._call_log import CallLog
 from mechtrace._core._rerun import Rerun
 
 # These drive a generator so that the code at its `yield` runs inside its blocks.
@@ -36,6 +37,14 @@ class RunState:
     held_out: bool | None = None  # None unless it is in the draw for a holdout
     rerun: Rerun | None = None
     scope_pending: bool = False  # an integration began it, and will name the scope when it learns it
+    # Integrations fill in the rest.
+    users: set[str] = field(default_factory=set)  # whom the framework says that it serves
+    owner_given: bool = False  # the application said whose run it is, by a scope or by a user
+    has_namespaces: bool = False
+    in_turn: bool = False
+    conversation: str | None = None
+    texts: dict[str, str] = field(default_factory=dict)  # its input and output, if nothing else gives them
+    calls: CallLog = field(default_factory=CallLog)
 
 
 @dataclass(slots=True, eq=False)

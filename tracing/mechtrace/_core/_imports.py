@@ -11,7 +11,7 @@ from mechtrace._warnings import warn_once
 
 Patch = Callable[[ModuleType], None]
 
-_waiting: dict[str, Patch] = {}
+_waiting: dict[str, list[Patch]] = {}
 
 
 def when_imported(name: str, patch: Patch) -> None:
@@ -20,7 +20,7 @@ def when_imported(name: str, patch: Patch) -> None:
     if (module := sys.modules.get(name)) is not None:
         _apply(patch, module)
     elif package in sys.modules or importlib.util.find_spec(package) is not None:
-        _waiting[name] = patch
+        _waiting.setdefault(name, []).append(patch)
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
 
@@ -58,7 +58,7 @@ class _Loader:
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
-        if (patch := _waiting.pop(self._spec.name, None)) is not None:
+        for patch in _waiting.pop(self._spec.name, ()):
             _apply(patch, module)
 
 

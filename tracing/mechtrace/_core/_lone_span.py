@@ -8,7 +8,8 @@ from opentelemetry.sdk import trace as sdk
 from mechtrace._core._provider import IDS
 
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-_SAMPLED_RANDOM = trace.TraceFlags(trace.TraceFlags.SAMPLED | trace.TraceFlags.RANDOM_TRACE_ID)
+_RANDOM = 0x02  # the W3C's flag for a random trace id, which older SDKs have no name for
+_SAMPLED_RANDOM = trace.TraceFlags(trace.TraceFlags.SAMPLED | _RANDOM)
 
 
 class LoneSpan(sdk.Span):
@@ -21,7 +22,7 @@ class LoneSpan(sdk.Span):
         if parent is None:
             ids = trace.SpanContext(IDS.generate_trace_id(), IDS.generate_span_id(), False, _SAMPLED)
         else:
-            flags = _SAMPLED_RANDOM if parent.trace_flags.random_trace_id else _SAMPLED
+            flags = _SAMPLED_RANDOM if parent.trace_flags & _RANDOM else _SAMPLED
             ids = trace.SpanContext(parent.trace_id, IDS.generate_span_id(), False, flags, parent.trace_state)
         self._name, self._context, self._parent, self._start_time = name, ids, parent, start
         self._tracer = tracer

@@ -4,10 +4,11 @@ Only the run, its span and the plan of interventions travel. The application's o
 are left as they are.
 """
 
+import contextlib
 import contextvars
 import functools
 import threading
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator, Sized
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.pool import Pool
 from types import ModuleType
@@ -35,6 +36,25 @@ def bind(function: Callable[P, R]) -> Callable[P, R]:
     return _Bound(function, _carried(), _plan.current())
 
 
+def here() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """As `bind`, for code that is not one call. Each block goes on from where the last one left off."""
+    node, plan, left = _carried(), _plan.current(), None
+
+    @contextlib.contextmanager
+    def inside() -> Iterator[None]:
+        nonlocal left
+        before = _context.save()
+        _context.restore(left or _position_at(node))
+        try:
+            with _plan.following(plan):
+                yield
+        finally:
+            left = _context.save()
+            _context.restore(before)
+
+    return inside
+
+
 def portable() -> Portable:
     """The current position in a form that can be pickled."""
     return _to_portable(_carried())
@@ -46,11 +66,11 @@ def adopt(position: Portable) -> None:
 
 def install() -> None:
     """Patches the places where work is handed to another thread, greenlet or process, if that is wanted."""
-    if _is_wanted():
+    if is_wanted():
         _install()
 
 
-def _is_wanted() -> bool:
+def is_wanted() -> bool:
     """A rerun always needs it, or a write in another thread would reach real memory."""
     return _recorder.settings().propagate or _plan.rerun() is not None
 
@@ -138,7 +158,7 @@ def _patch(pool: type, name: str) -> None:
 
     @functools.wraps(original)
     def hand_over(self: object, /, *args: Any, **kwargs: Any) -> Any:
-        if not _is_wanted():
+        if not is_wanted():
             return original(self, *args, **kwargs)
         # Bound even outside a run: the worker may have been started inside one.
         if args:
@@ -158,7 +178,7 @@ def _patch_joblib(module: ModuleType) -> None:
     def call(self: Any, iterable: Any) -> Any:
         # The workers of another backend, such as Dask's, may not have mechtrace installed.
         is_local = type(getattr(self, "_backend", None)).__module__ == "joblib._parallel_backends"
-        if not (is_local and _is_wanted()) or self.n_jobs == 1:
+        if not (is_local and is_wanted()) or self.n_jobs == 1:
             return original(self, iterable)
         node, plan = _carried(), _plan.current()
         jobs = ((_Bound(function, node, plan), *arguments) for function, *arguments in iterable)
@@ -172,7 +192,7 @@ def _inheriting(start: Callable[[threading.Thread], None]) -> Callable[[threadin
     def start_inside_run(thread: threading.Thread) -> None:
         node, plan = _carried(), _plan.current()
         lease = node.run if node is not None else None
-        if (lease is not None or plan is not None) and thread.ident is None and _is_wanted():
+        if (lease is not None or plan is not None) and thread.ident is None and is_wanted():
             run = thread.run
 
             def run_inside() -> None:
@@ -195,7 +215,7 @@ def _watch_greenlets(gevent: ModuleType) -> None:
 
     def on_spawn(greenlet: Any) -> None:
         node, plan = _carried(), _plan.current()
-        if (node is None and plan is None) or greenlet.gr_context is not None or not _is_wanted():
+        if (node is None and plan is None) or greenlet.gr_context is not None or not is_wanted():
             return
         if node is not None and node.parent is not None:
             node.bound, node.inherited = node.parent.bound, node.parent.inherited

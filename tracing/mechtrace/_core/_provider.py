@@ -5,6 +5,7 @@ import os
 import random
 import socket
 from collections.abc import Callable, Mapping
+from typing import ClassVar
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -20,7 +21,10 @@ from mechtrace._core._context import RunState
 from mechtrace._warnings import warn_of_bug, warn_once
 
 LIBRARY = "mechtrace"
-_NAMES_NOT_TEXT = frozenset({names.OPERATION, names.MODEL, names.TOOL_NAME, names.OPENINFERENCE_KIND})
+_NAMES_NOT_TEXT = frozenset(
+    {names.KIND, names.OPERATION, names.MODEL, names.TOOL_NAME, names.OPENINFERENCE_KIND}
+    | {"llm.model_name", "tool.name"}
+)
 
 _random = random.Random()
 if hasattr(os, "register_at_fork"):
@@ -77,7 +81,10 @@ def resource_of(provider: sdk.TracerProvider) -> Resource:
 class ApplicationSpans(sdk.SpanProcessor):
     """Passes on the application's spans that start inside a run, so that its call tree is whole."""
 
-    def __init__(self, keep: Callable[[sdk.ReadableSpan, RunState, bool], None]) -> None:
+    # An integration sets this, to keep the model calls of a client library outside runs too.
+    is_wanted: ClassVar[Callable[[str], bool]] = staticmethod(lambda library: False)
+
+    def __init__(self, keep: Callable[[sdk.ReadableSpan, RunState | None, bool], None]) -> None:
         self._keep = keep
         self._open: dict[int, RunState] = {}
         # Trace id: the run that the trace is, until its root ends; and when the span began in which
@@ -100,9 +107,10 @@ class ApplicationSpans(sdk.SpanProcessor):
         if whole is not None and is_root:
             whole.open = False
             self.traces.pop(span.context.trace_id, None)
-        if run := self._open.pop(span.context.span_id, whole):
+        run = self._open.pop(span.context.span_id, whole)
+        if run is not None or (span.parent is None and ApplicationSpans.is_wanted(library_of(span))):
             try:
-                self._keep(span, run, is_root and run is whole)
+                self._keep(span, run, is_root and run is not None and run is whole)
             except Exception as error:
                 warn_of_bug("one of the application's spans could not be recorded", error)
 
@@ -110,8 +118,13 @@ class ApplicationSpans(sdk.SpanProcessor):
         return True
 
 
+def library_of(made: sdk.ReadableSpan | sdk.Tracer) -> str:
+    scope = made.instrumentation_scope if isinstance(made, sdk.ReadableSpan) else made._instrumentation_scope
+    return "" if scope is None else scope.name
+
+
 def _is_ours(span: sdk.ReadableSpan) -> bool:
-    return span.instrumentation_scope is not None and span.instrumentation_scope.name == LIBRARY
+    return library_of(span) == LIBRARY
 
 
 def masked_attributes(attributes: Mapping[str, object] | None, capture: Capture) -> dict[str, object]:

@@ -5,7 +5,7 @@ import random
 import threading
 import time
 import weakref
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import Capture
 from mechtrace._capture._content import content_hash
-from mechtrace._core import _plan, _provider
+from mechtrace._core import _call_attributes, _plan, _provider, _run_attributes
+from mechtrace._core._call_log import MODEL, CallLog
 from mechtrace._core._context import Node, Position, RunState, begin_run
 from mechtrace._core._lone_span import LoneSpan, fits_the_sdk
 from mechtrace._core._rerun import Rerun
@@ -63,6 +64,11 @@ class OpenSpan:
     parent: trace.SpanContext | None
     start: int
     rerun: Rerun | None
+    end: int | None = None  # for a span that is recorded after the event
+
+
+# Gives the span that a framework is inside, if it does not make its spans current. LangChain does not.
+framework_span: Callable[[], trace.Span | None] | None = None
 
 
 def settings() -> Settings:
@@ -77,10 +83,25 @@ def capture() -> Capture:
 def parent_span(position: Position) -> trace.Span:
     """The application's current span if it will be stored, else the innermost one of ours."""
     span = trace.get_current_span(position.context)
-    if position.node is None or span is position.node.span:
+    if position.node is None:
         return span
-    same_trace = span.get_span_context().trace_id == position.node.span.get_span_context().trace_id
-    return span if same_trace and span.is_recording() else position.node.span
+    if span is not position.node.span and not _is_open_beside(span, position.node.span):
+        span = position.node.span
+    if framework_span is not None and (other := framework_span()) and _is_open_beside(other, span):
+        began, since = (getattr(one, "start_time", None) or 0 for one in (other, span))
+        return other if began > since else span
+    return span
+
+
+def _is_open_beside(span: trace.Span, other: trace.Span) -> bool:
+    return span.get_span_context().trace_id == other.get_span_context().trace_id and span.is_recording()
+
+
+def watch(tracer: sdk.Tracer) -> None:
+    """Keeps this tracer's spans that are in runs, even if its provider is not the one that was joined."""
+    processors = tracer.span_processor
+    if not any(isinstance(one, _provider.ApplicationSpans) for one in processors._span_processors):
+        processors.add_span_processor(_provider.ApplicationSpans(_keep_application_span))
 
 
 class Recorder:
@@ -111,7 +132,8 @@ class Recorder:
         with self._lock:
             if provider not in _joined:
                 _joined[provider] = _provider.ApplicationSpans(_keep_application_span)
-                provider.add_span_processor(_joined[provider])
+                # Phoenix's provider has a method of this name that first removes its own exporter.
+                sdk.TracerProvider.add_span_processor(provider, _joined[provider])
             self._tracer, self._resource = _provider.tracer_of(given), _provider.resource_of(provider)
             self._application, self._joined_through = provider, given
 
@@ -180,7 +202,7 @@ class Recorder:
         status: trace.Status = _OK,
         events: Sequence[sdk.Event] = (),
     ) -> None:
-        live, end = span.live, self.now()
+        live, end = span.live, span.end or self.now()
         kept, kept_events = attributes, events
         if live.is_whole if type(live) is LoneSpan else _is_readable(live):
             assert isinstance(live, sdk.ReadableSpan)  # the application may have added to it
@@ -209,13 +231,47 @@ class Recorder:
                 live.add_event(event.name, event.attributes, event.timestamp)
         live.end(end)
 
-    def keep_application_span(self, span: sdk.ReadableSpan, run: RunState, is_root: bool) -> None:
-        if not self.samples(run.scope):
+    def call_attributes(
+        self, given: Mapping[str, Any], library: str, span: OpenSpan, run: RunState | None
+    ) -> dict[str, Any]:
+        """What is kept of another library's span. One that repeats a call is only a step."""
+        called, log = _call_attributes.called(given), CallLog() if run is None else run.calls
+        if called is not None and not log.is_new(called, library, span.start):
+            given = {names.KIND: "step"}
+        elif called == MODEL and _provider.ApplicationSpans.is_wanted(library):
+            if not log.tool_since_model:
+                self._add_tools_answered(given, span, run)
+            log.model_ended, log.tool_since_model = span.end or self.now(), False
+            if run is None and (question := _call_attributes.last_question(given)):
+                given = {**given, _call_attributes.INPUT: question}  # the call is a run, and this its input
+        return _provider.masked_attributes(given, self.capture) | _place_in(run)
+
+    def _add_tools_answered(self, given: Mapping[str, Any], call: OpenSpan, run: RunState | None) -> None:
+        """An agent that calls its tools itself shows them only in its next prompt."""
+        ids = call.live.get_span_context()
+        began = min(call.start, (run and run.calls.model_ended) or call.start)
+        for tool in _call_attributes.answered_tools(given):
+            span = sdk.ReadableSpan(
+                self.capture.name(tool[_call_attributes.TOOL_NAME]),
+                trace.SpanContext(ids.trace_id, _provider.IDS.generate_span_id(), False, ids.trace_flags),
+                call.parent or ids,
+                self._resource,
+                _provider.masked_attributes(tool, self.capture) | _place_in(run),
+                start_time=began,
+                end_time=call.start,
+                instrumentation_scope=_LIBRARY,
+            )
+            self._deliver(span, call.rerun)
+
+    def keep_application_span(self, span: sdk.ReadableSpan, run: RunState | None, is_root: bool) -> None:
+        if not self.samples(names.DEFAULT_SCOPE if run is None else run.scope):
             return
-        attributes: dict[str, Any] = _provider.masked_attributes(span.attributes, self.capture)
-        if is_root:  # the run is this trace
-            attributes |= {names.KIND: "run", names.RUN_READS: run.reads, names.RUN_WRITES: run.writes}
-            if labels := self.holdout_labels(run):
+        rerun, live = _plan.rerun() if run is None else run.rerun, trace.NonRecordingSpan(span.context)
+        ended = OpenSpan(live, span.parent, span.start_time or 0, rerun, span.end_time)
+        attributes = self.call_attributes(span.attributes or {}, _provider.library_of(span), ended, run)
+        if is_root and run is not None:  # the run is this trace
+            attributes |= {names.KIND: "run"} | _run_attributes.of_run(run)
+            if labels := _run_attributes.labels_of(run) | self.holdout_labels(run):
                 attributes[names.LABELS] = json.dumps(labels)
         description = span.status.description
         self._deliver(
@@ -224,7 +280,7 @@ class Recorder:
                 span.context,
                 span.parent,
                 self._resource,
-                attributes | {names.RUN_ID: run.id, names.RUN_SCOPE: run.scope},
+                attributes,
                 _provider.masked_events(span, self.capture),
                 [trace.Link(link.context) for link in span.links],
                 span.kind,
@@ -233,7 +289,7 @@ class Recorder:
                 end_time=span.end_time,
                 instrumentation_scope=span.instrumentation_scope,
             ),
-            run.rerun,
+            rerun,
         )
 
     def flush(self) -> bool:
@@ -314,6 +370,10 @@ def _is_readable(span: trace.Span) -> bool:
     return isinstance(span, sdk.Span) or (isinstance(span, sdk.ReadableSpan) and span.is_recording())
 
 
-def _keep_application_span(span: sdk.ReadableSpan, run: RunState, is_root: bool) -> None:
+def _place_in(run: RunState | None) -> dict[str, Any]:
+    return {} if run is None else {names.RUN_ID: run.id, names.RUN_SCOPE: run.scope}
+
+
+def _keep_application_span(span: sdk.ReadableSpan, run: RunState | None, is_root: bool) -> None:
     if active is not None:
         active.keep_application_span(span, run, is_root)

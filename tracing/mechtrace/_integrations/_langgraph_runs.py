@@ -1,6 +1,5 @@
 """Makes a graph's top-level call a run, with the user's message as input and the reply as output."""
 
-import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,72 +7,70 @@ from langchain_core.messages import BaseMessage, BaseMessageChunk, convert_to_me
 from langgraph.pregel import Pregel
 from langgraph.types import Command, GraphOutput
 
-from mechtrace._capture._capture import UNSET
-from mechtrace._integrations import _langgraph_state
-from mechtrace._integrations._shared import current_run, suppress_errors, within_run
-from mechtrace._integrations._wrapping import replace_method, replace_private
-from mechtrace._spans._decorate import traced
+from mechtrace._integrations import _langgraph_state, _langgraph_thread
+from mechtrace._integrations._shared import current_run, suppress_errors
+from mechtrace._integrations._turns import TROUBLE, TracedTurn, Turn, as_turn
+from mechtrace._integrations._wrapping import is_own_work, replace_method, replace_private
 
 _DEPTH = 4  # (namespace, mode, {node: {"messages": [...]}})
-_TROUBLE = "a graph's run could not be traced whole"
 
+traces_threads = True
 _starting: dict[str, "_GraphCall"] = {}  # by run id, until the graph has loaded its checkpoint
 
 
 def install() -> None:
     for name in ("invoke", "ainvoke", "stream", "astream"):
-        replace_method(Pregel, name, lambda method: traced(method, _GraphCall))
+        replace_method(Pregel, name, lambda method: as_turn(method, _GraphCall))
     # `get_state` would cost a query, and an async checkpointer refuses it.
-    problem = "with this version of LangGraph, a checkpointed state is not recorded as a run's output"
+    problem = "with this version of LangGraph, a checkpointed state is not recorded as history or as output"
     replace_private([("langgraph.pregel._loop:PregelLoop", "_first", _before_input)], problem)
 
 
 def _before_input(original: Callable[..., Any], loop: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with suppress_errors(_TROUBLE):
+    with suppress_errors(TROUBLE):
+        if traces_threads and loop.checkpointer and not (loop.is_nested or is_own_work()):
+            _langgraph_thread.load(loop)
         if (run := current_run()) and (call := _starting.pop(run.id, None)):
             call.carried = _langgraph_state.carried(loop.channels)
     return original(loop, *args, **kwargs)
 
 
-class _GraphCall:
-    """A `_decorate.TracedCall` that begins a run if none is open, and otherwise does nothing."""
-
+class _GraphCall(TracedTurn):
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._stack, self._run = contextlib.ExitStack(), None
         self.carried: dict[str, Any] | None = None  # None while it is unknown
-        with suppress_errors(_TROUBLE):
-            if not args[0].checkpointer:
-                self.carried = {}
-            given = _input_of(args[1] if len(args) > 1 else kwargs.get("input"))
-            self._run = self._stack.enter_context(within_run(args[0].get_name(), input=given))
-            if self._run is not None:
-                _starting[self._run.id] = self
-                self._stack.callback(_starting.pop, self._run.id, None)
+        given = dict(zip(("graph", "input", "config"), args, strict=False)) | kwargs
+        super().__init__(lambda: self._describe(given), scope_is_user=False)
+        if self._run is not None:
+            _starting[self._run.id] = self
+            self._stack.callback(_starting.pop, self._run.id, None)
 
-    def _stand_in(self) -> Any:
-        return UNSET
+    def _describe(self, given: dict[str, Any]) -> Turn:
+        graph = given["graph"]
+        if not graph.checkpointer:
+            self.carried = {}
+        settings = _settings(graph.config, given.get("config"), given.get("context"))
+        names = sorted((name for name in settings if name.endswith("user_id")), key=len)
+        user = next((settings[name] for name in names if settings[name] not in (None, "")), None)
+        thread = settings.get("thread_id") if traces_threads else None
+        return Turn(graph.get_name(), _input_of(given.get("input")), user, thread, self._reply)
 
-    def _filters(self) -> bool:
-        return False
+    def _reply(self, values: list[Any]) -> Any:
+        return _output_of(
+            [one.value if isinstance(one, GraphOutput) else one for one in values], self.carried
+        )
 
-    def _filtered(self, values: list[Any]) -> list[Any]:
-        return values
 
-    def _returned(self, value: Any) -> Any:
-        self._streamed([value.value if isinstance(value, GraphOutput) else value], True)
-        return value
-
-    def _streamed(self, values: list[Any], whole: bool) -> None:
-        if self._run is not None and values:
-            with suppress_errors(_TROUBLE):
-                self._run.output = _output_of(values, self.carried)
-
-    def _end(self, error: BaseException | None) -> None:
-        with suppress_errors(_TROUBLE):
-            if error is None:
-                self._stack.close()
-            else:
-                self._stack.__exit__(type(error), error, error.__traceback__)
+def _settings(own: Any, given: Any, context: Any) -> dict[str, Any]:
+    """The graph's config, the call's, and the call's context. Each overrides those before it."""
+    parts = [
+        part
+        for config in filter(None, (own, given))
+        for part in (config.get("metadata"), config, config.get("configurable"))
+    ]
+    if not isinstance(context, Mapping):
+        context = getattr(context, "__dict__", None) or {"user_id": getattr(context, "user_id", None)}
+    fields = ((name, value) for part in (*parts, context) if part for name, value in part.items())
+    return {str(name): value for name, value in fields if value is not None}
 
 
 def _input_of(given: Any) -> Any:

@@ -9,18 +9,18 @@ import contextlib
 import functools
 import json
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from langgraph.config import get_config
+import orjson
 from langgraph.store.base import NOT_PROVIDED, BaseStore, GetOp, Item, PutOp, SearchItem, SearchOp
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 import mechtrace as mt
-from mechtrace._capture._content import key_text
 from mechtrace._core import _recorder
 from mechtrace._integrations import _searches
+from mechtrace._integrations._namespaces import Namespace, Namespaces, placed
 from mechtrace._integrations._searches import Hit
 from mechtrace._integrations._shared import (
     chosen_scope,
@@ -30,49 +30,40 @@ from mechtrace._integrations._shared import (
     skippable,
     within_run,
 )
-from mechtrace._integrations._wrapping import WrappedCall, arguments, side_by_side, trace_method
+from mechtrace._integrations._wrapping import Call, arguments, side_by_side, trace_method, with_subclasses
 from mechtrace._spans._state import Delete, Read, Write
 from mechtrace._warnings import warn_once
 
-Namespace = tuple[str, ...]
 StateOp = GetOp | SearchOp | PutOp
-_SOURCE = "langgraph"
 
-choose_scope: Callable[..., object] | None = None
+namespaces = Namespaces("langgraph")
 # By run id: the rank of the namespace that gave the run its scope.
 _ranks: OrderedDict[str, tuple[int, ...]] = OrderedDict()
 
 
 @functools.cache
 def install() -> None:
-    def trace_later_ones(cls: type[BaseStore], /, **options: Any) -> None:
-        super(BaseStore, cls).__init_subclass__(**options)
-        _trace_class(cls)
-
-    BaseStore.__init_subclass__ = classmethod(trace_later_ones)  # type: ignore[assignment,method-assign]
-    _trace_class(BaseStore)
+    with_subclasses(BaseStore, _trace_class)
 
 
 def _trace_class(cls: type[Any]) -> None:
     for name in ("get", "search", "put", "delete", "batch"):
         for form in (name, f"a{name}"):
             trace_method(cls, form, _batch if name == "batch" else _single)
-    for subclass in cls.__subclasses__():
-        _trace_class(subclass)
 
 
 @contextlib.contextmanager
-def _single(call: WrappedCall) -> Iterator[None]:
+def _single(call: Call) -> Iterator[None]:
     method = call.method.removeprefix("a")
     call.skipped = method in ("put", "delete") and not mt.writes_allowed()
     op = _op_of(method, call)
-    with _spans([op]) as (block,):
+    with _spans(call.target, [op]) as (block,):
         yield
         call.result = _result(op, block, call.result)
 
 
 @contextlib.contextmanager
-def _batch(call: WrappedCall) -> Iterator[None]:
+def _batch(call: Call) -> Iterator[None]:
     if _is_background_task(call):  # each of its operations is traced where it was asked for
         yield
         return
@@ -83,7 +74,7 @@ def _batch(call: WrappedCall) -> Iterator[None]:
     else:
         call.kwargs["ops"] = [ops[n] for n in real]
     traced = {n: op for n, op in enumerate(ops) if isinstance(op, StateOp)}
-    with _spans(list(traced.values())) as blocks:
+    with _spans(call.target, list(traced.values())) as blocks:
         yield
         given = dict(zip(real, call.result, strict=True))
         call.result = [given.get(n) for n in range(len(ops))]
@@ -91,7 +82,7 @@ def _batch(call: WrappedCall) -> Iterator[None]:
             call.result[n] = _result(op, block, call.result[n])
 
 
-def _is_background_task(call: WrappedCall) -> bool:
+def _is_background_task(call: Call) -> bool:
     store = call.target
     batched = call.method == "abatch" and isinstance(store, AsyncBatchedBaseStore)
     if batched and not hasattr(store, "_task"):
@@ -99,28 +90,31 @@ def _is_background_task(call: WrappedCall) -> bool:
     return batched and asyncio.current_task() is getattr(store, "_task", None)
 
 
-def _op_of(method: str, call: WrappedCall) -> StateOp:
+def _op_of(method: str, call: Call) -> StateOp:
+    config = call.target.ttl_config or {}
+    if (refresh := call.kwargs.get("refresh_ttl")) is None:
+        refresh = config.get("refresh_on_read", True)
     if method == "search":
         given = arguments(call, "namespace_prefix")
         options = {name: given[name] for name in ("query", "filter", "limit", "offset") if name in given}
-        return SearchOp(given["namespace_prefix"], **options)
+        return SearchOp(given["namespace_prefix"], **options, refresh_ttl=refresh)
     given = arguments(call, "namespace", "key", "value")
     if method == "get":
-        return GetOp(given["namespace"], given["key"])
+        return GetOp(given["namespace"], given["key"], refresh)
     if (ttl := given.get("ttl", NOT_PROVIDED)) is NOT_PROVIDED:
-        ttl = (call.target.ttl_config or {}).get("default_ttl")
+        ttl = config.get("default_ttl")
     return PutOp(given["namespace"], given["key"], given["value"] if method == "put" else None, ttl=ttl)
 
 
 @contextlib.contextmanager
-def _spans(ops: list[StateOp]) -> Iterator[list[Read | Write | Delete]]:
-    blocks = [_block(op) for op in ops]
+def _spans(store: BaseStore, ops: list[StateOp]) -> Iterator[list[Read | Write | Delete]]:
+    blocks = [_block(store, op) for op in ops]
     first = blocks[0]._fields if blocks else {}
     # Outside a graph, a write begins no run: filling a store would count as runs that never read it.
     reads = any(isinstance(block, Read) for block in blocks)
     with within_run("store", input=first.get("query")) if reads else joining_run():
         for op, block in zip(ops, blocks, strict=True):
-            _offer_scope(op, block._fields["scope"])
+            _offer_scope(op, placed(block, namespaces.place(op[0]))._fields["scope"])
         with side_by_side(blocks):
             yield blocks
 
@@ -129,50 +123,42 @@ def _offer_scope(op: StateOp, scope: str | None) -> None:
     """A run with no scope of its own takes that of the namespace most likely to be its user's."""
     if scope is None or (run := current_run()) is None or not (run.scope_pending or run.id in _ranks):
         return
-    namespace = tuple(op[0])
-    chosen = chosen_scope(choose_scope, None, namespace) is not None
-    rank = chosen, not _users().isdisjoint(namespace), len(namespace), isinstance(op, PutOp)
+    namespace, name = tuple(op[0]), _recorder.capture().name
+    chosen = chosen_scope(namespaces.choose, None, namespace) is not None
+    is_users = not run.users.isdisjoint(map(name, namespace))
+    if run.users and not (is_users or chosen):
+        return
+    rank = chosen, is_users, len(namespace), isinstance(op, PutOp)
     if run.scope_pending or rank > _ranks[run.id]:
-        run.scope, run.scope_pending = _recorder.capture().name(scope), False
+        run.scope, run.scope_pending = name(scope), False
         remember(_ranks, run.id, rank)
 
 
-def _users() -> set[str]:
-    try:
-        configured = get_config().get("configurable", {})
-    except RuntimeError:  # outside a graph
-        return set()
-    return {str(value) for name, value in configured.items() if name.endswith("user_id")}
-
-
-def _block(op: StateOp) -> Read | Write | Delete:
-    scope, source = _place(op[0])
-    if isinstance(op, SearchOp):
-        return mt.memory_read(query=op.query, scope=scope, source=source)
-    if isinstance(op, GetOp):
-        return mt.memory_read(key=str(op.key), scope=scope, source=source)
+def _block(store: BaseStore, op: StateOp) -> Read | Write | Delete:
+    if not isinstance(op, PutOp):
+        read = mt.memory_read(query=op.query) if isinstance(op, SearchOp) else mt.memory_read(key=str(op.key))
+        read._fields["refreshes"] = op.refresh_ttl and _refreshes(store)
+        return read
     if op.value is None:
-        return skippable(mt.memory_delete(key=str(op.key), scope=scope, source=source))
+        return skippable(mt.memory_delete(key=str(op.key)))
     recorder = _recorder.active
     expiry = None if op.ttl is None or recorder is None else recorder.now() / 1e9 + op.ttl * 60
-    write = mt.memory_write(key=str(op.key), content=op.value, expires_at=expiry, scope=scope, source=source)
-    return skippable(write)
+    return skippable(mt.memory_write(key=str(op.key), content=_as_stored(op.value), expires_at=expiry))
 
 
-def _place(namespace: Namespace) -> tuple[str | None, str]:
-    """The scope and source. What a chosen scope leaves of the namespace goes in the source."""
-    whole = "/".join(map(str, namespace))
-    scope = key_text(chosen_scope(choose_scope, whole, tuple(namespace)))
-    rest = "/".join("*" if label == scope else str(label) for label in namespace)
-    return scope or None, _SOURCE if scope == whole else f"{_SOURCE}:{rest}"
+def _refreshes(store: BaseStore) -> bool:
+    """Whether a read that asks for it restarts an item's time to live. SQLite's store must be told to."""
+    if any(kind.__module__.startswith("langgraph.store.sqlite") for kind in type(store).__mro__):
+        return bool((store.ttl_config or {}).get("refresh_on_read"))
+    return store.supports_ttl
 
 
-def _namespace(hit: Hit, prefix: Namespace) -> Namespace:
-    """The reverse of `_place`, for a hit that only a recording has."""
-    if (hit.scope, hit.source) == _place(prefix):
-        return prefix
-    rest = hit.source.partition(":")[2]
-    return tuple(hit.scope if label == "*" else label for label in (rest or hit.scope).split("/"))
+def _as_stored(value: Any) -> Any:
+    """As a database gives the value back: with times in ISO 8601, and with text for every key."""
+    try:
+        return orjson.loads(orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS))
+    except TypeError:  # only a store in memory can hold it, and gives it back as it is
+        return value
 
 
 def _result(op: StateOp, block: Read | Write | Delete, result: Any) -> Any:
@@ -182,7 +168,7 @@ def _result(op: StateOp, block: Read | Write | Delete, result: Any) -> Any:
 
 
 def _got(namespace: Namespace, read: Read, item: Item | None) -> Item | None:
-    live = None if item is None else {"key": read.key, "value": item.value}
+    live = None if item is None else {"key": read.key, "value": _as_stored(item.value)}
     record = read.returned(live)
     if record is live or record is None:
         return item if record else None
@@ -193,7 +179,14 @@ def _searched(op: SearchOp, read: Read, items: list[SearchItem]) -> list[SearchI
     prefix = tuple(op.namespace_prefix)
     read._fields["complete"] = not (op.query or op.filter or op.offset) and len(items) < op.limit
     live = [
-        Hit(str(i.key), i.value, *_place(i.namespace), i, i.namespace[: len(prefix)] == prefix) for i in items
+        Hit(
+            str(i.key),
+            _as_stored(i.value),
+            namespaces.place(i.namespace),
+            i,
+            i.namespace[: len(prefix)] == prefix,
+        )
+        for i in items
     ]
     hits = _searches.returned(read, live)
     return items if _searches.unchanged(hits, live) else [_search_item(hit, prefix) for hit in hits]
@@ -202,8 +195,9 @@ def _searched(op: SearchOp, read: Read, items: list[SearchItem]) -> list[SearchI
 def _search_item(hit: Hit, prefix: Namespace) -> SearchItem:
     item: SearchItem | None = hit.live
     if item is None:
-        return SearchItem(**_fields(_namespace(hit, prefix), hit.key, hit.content, None), score=1.0)
-    if item.value is hit.content:
+        namespace = namespaces.namespace(hit.place, prefix)
+        return SearchItem(**_fields(namespace, str(hit.key), hit.content, None), score=1.0)
+    if _as_stored(item.value) == hit.content:
         return item
     return SearchItem(**_fields(item.namespace, item.key, hit.content, item), score=item.score)
 

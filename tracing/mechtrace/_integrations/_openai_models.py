@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import mechtrace as mt
-from mechtrace._integrations._openai_history import text_in
+from mechtrace._integrations._history import text_in
 from mechtrace._integrations._shared import suppress_errors
 from mechtrace._integrations._spanning import begin_aside, end_aside
 from mechtrace._integrations._wrapping import replace_method

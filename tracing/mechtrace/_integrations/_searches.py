@@ -17,16 +17,16 @@ from mechtrace._capture._content import key_text
 from mechtrace._core import _plan
 from mechtrace._core._plan import Plan
 from mechtrace._core._rerun import Rerun
+from mechtrace._integrations._namespaces import Place, placed
 from mechtrace._integrations._wrapping import began_with
 from mechtrace._reruns import _journal, _replay
 from mechtrace._spans._state import Read
 
 
 class Hit(NamedTuple):
-    key: str
+    key: str | None
     content: Any  # text, if it was replayed and is no longer stored
-    scope: Any
-    source: Any
+    place: Place
     live: Any = None  # the framework's own object, if the store has this key
     asked_for: bool = True  # if not, and its scope is another, it is a leak
 
@@ -36,20 +36,33 @@ def returned(search: Read, hits: list[Hit]) -> list[Hit]:
     if (rerun := _plan.rerun()) is not None and rerun.recording is not None:
         hits = _replayed(rerun, search, hits)
     fields = search._fields
-    own = fields["scope"], fields["source"]
+    own = Place(fields["scope"], fields["source"], fields.get("namespace", ()))
     with _not_replaying():
-        if all(hit.asked_for and (hit.scope, hit.source) == own for hit in hits):
+        if all(hit.asked_for and hit.place[:2] == own[:2] for hit in hits):
             kept = _filtered(search, dict(enumerate(hits)), named=False)
         else:
             fields["complete"], kept = False, _filtered(search, {}, named=False)
-            places: dict[tuple[Any, Any], dict[int, Hit]] = {}
+            places: dict[Place, dict[int, Hit]] = {}
             for rank, hit in enumerate(hits):
-                places.setdefault((hit.scope if hit.asked_for else own[0], hit.source), {})[rank] = hit
-            for number, ((scope, source), ranked) in enumerate(places.items(), 1):
-                with mt.memory_read(query=fields["query"], scope=scope, source=source) as part:
+                place = hit.place if hit.asked_for else own._replace(source=hit.place.source)
+                places.setdefault(place, {})[rank] = hit
+            for number, (place, ranked) in enumerate(places.items(), 1):
+                with placed(mt.memory_read(query=fields["query"]), place) as part:
+                    part._fields["refreshes"] = fields.get("refreshes")
                     began_with(part, search, number)  # which keeps a recording's parts together, in order
                     kept |= _filtered(part, ranked, named=True)
     return [kept[rank] for rank in sorted(kept)]
+
+
+def looked_up(read: Read, hits: list[Hit]) -> list[Hit]:
+    """The same for a read by key, which learns from its hit whose item it asked for."""
+    hit = hits[0] if hits else Hit(read.key, None, Place(read._fields["scope"], read._fields["source"]))
+    live = {"key": hit.key, "content": hit.content} if hits else None
+    if hits:
+        placed(read, hit.place)
+    if (record := read.returned(live)) is live:
+        return hits
+    return [hit._replace(content=record["content"])] if record else []
 
 
 def unchanged(hits: list[Hit], before: list[Hit]) -> bool:
@@ -58,7 +71,7 @@ def unchanged(hits: list[Hit], before: list[Hit]) -> bool:
 
 def _filtered(read: Read, ranked: Mapping[int, Hit], *, named: bool) -> dict[int, Hit]:
     records = [
-        {"key": hit.key, "content": hit.content, "scope": hit.scope if named else None, "rank": rank}
+        {"key": hit.key, "content": hit.content, "scope": hit.place.scope if named else None, "rank": rank}
         for rank, hit in ranked.items()
     ]
     kept = {}
@@ -90,7 +103,7 @@ def _replayed(rerun: Rerun, search: Read, live: list[Hit]) -> list[Hit]:
     if recorded is None or any(record["content"] is None for record in gone):
         _journal.event(rerun, "live_read")
         return live
-    by_place = {(key_text(hit.scope), key): hit for (key, _), hit in zip(identities, live, strict=True)}
+    by_place = {(key_text(hit.place.scope), key): hit for (key, _), hit in zip(identities, live, strict=True)}
     hits = []
     for record in recorded:
         scope = record["scope"] or search._fields["scope"]
@@ -99,5 +112,5 @@ def _replayed(rerun: Rerun, search: Read, live: list[Hit]) -> list[Hit]:
             hits.append(here)
         else:
             key, content = (record["id"], record["content"]) if twin is None else twin[:2]
-            hits.append(Hit(key, content, scope, record["source"], here and here.live))
+            hits.append(Hit(key, content, Place(scope, record["source"]), here and here.live))
     return hits

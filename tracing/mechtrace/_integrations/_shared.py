@@ -53,7 +53,7 @@ def within_run(name: str, *, scope: object = None, input: object = None) -> Iter
             return
         with mt.run(name, scope=scope, input=input) as run:
             if run._state is not None:
-                run._state.scope_pending = scope is None
+                run._state.scope_pending, run._state.owner_given = scope is None, False
             yield run
 
 
@@ -96,3 +96,11 @@ def take_scope(scope: object) -> None:
     """Names the open run's scope, if an integration began it with none."""
     if scope not in (None, "") and (run := current_run()) is not None and run.scope_pending:
         run.scope, run.scope_pending = _recorder.capture().name(scope), False
+
+
+def asked_for(user: object) -> None:
+    """Notes the user that a call names. That is the run's user too, unless the run is said to be another's."""
+    if user not in (None, "") and (run := current_run()) is not None:
+        name = _recorder.capture().name(user)
+        if not run.owner_given or name == run.scope:
+            run.users.add(name)

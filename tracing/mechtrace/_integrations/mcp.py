@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from mcp import Client, ClientSession
+import mcp
+from mcp import ClientSession
 
 import mechtrace as mt
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import UNSET, Capture
 from mechtrace._integrations._mapped_tools import Mapping, mapped_call
-from mechtrace._integrations._mcp_results import McpResults
+from mechtrace._integrations._mcp_results import McpResults, field_of
 from mechtrace._integrations._shared import chosen_scope, current_run, joining_run, suppress_errors
 from mechtrace._integrations._spanning import StandingRun, process
 from mechtrace._integrations._wrapping import replace_method, through
@@ -41,6 +42,7 @@ class _Lifetime:
 @dataclass
 class _Server:
     lifetime: _Lifetime | None = None
+    info: Any = None  # a session of mcp 1 does not keep what the server said of itself
     schemas: dict[str, Any] = field(default_factory=dict)
     pages: dict[str, dict[str, Any]] = field(default_factory=dict)  # of a listing that may not be over
     catalogue: list[dict[str, Any]] | None = None
@@ -79,8 +81,9 @@ def install() -> None:
     hooks: list[tuple[type, str, Callable[..., Awaitable[Any]]]] = [
         (ClientSession, "__aenter__", _enter),
         (ClientSession, "__aexit__", _exit),
+        (ClientSession, "initialize", _initialize),
     ]
-    for client in (ClientSession, Client):
+    for client in filter(None, (ClientSession, getattr(mcp, "Client", None))):  # mcp 1 has no `Client`
         hooks += [(client, "call_tool", _call_tool), (client, "list_tools", _list_tools)]
     for owner, name, traced in hooks:
         replace_method(owner, name, through(functools.partial(_on_session, traced)))
@@ -118,6 +121,12 @@ async def _enter(session: ClientSession, call: Callable[[], Awaitable[Any]], *_:
     return entered
 
 
+async def _initialize(session: ClientSession, call: Callable[[], Awaitable[Any]], *_: Any) -> Any:
+    result = await call()
+    _server(session).info = field_of(result, "server_info")
+    return result
+
+
 async def _exit(session: ClientSession, call: Callable[[], Awaitable[Any]], args: Any, _: Any) -> Any:
     server = _server(session)
     try:
@@ -132,15 +141,18 @@ async def _exit(session: ClientSession, call: Callable[[], Awaitable[Any]], args
                 lifetime.run.end(args[1] if len(args) > 1 else None)
 
 
-async def _list_tools(session: ClientSession, call: Callable[[], Awaitable[Any]], _: Any, kwargs: Any) -> Any:
+async def _list_tools(
+    session: ClientSession, call: Callable[[], Awaitable[Any]], args: Any, kwargs: Any
+) -> Any:
     asked_by_agent = _busy.get() is not session
     with _inside(session):
         listing = await call()
     with suppress_errors("a list of MCP tools could not be recorded"):
         server = _server(session)
-        server.schemas |= {tool.name: tool.input_schema for tool in listing.tools}
+        server.schemas |= {tool.name: field_of(tool, "input_schema") for tool in listing.tools}
         if asked_by_agent:
-            _listed(server, listing, kwargs.get("cursor") or getattr(kwargs.get("params"), "cursor", None))
+            cursor = args[0] if args else kwargs.get("cursor")
+            _listed(server, listing, cursor or getattr(kwargs.get("params"), "cursor", None))
     return listing
 
 
@@ -148,12 +160,12 @@ def _listed(server: _Server, listing: Any, cursor: str | None) -> None:
     if cursor is None:
         server.pages = {}
     for tool in listing.tools:
-        offer = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+        offer = {"name": tool.name, "description": tool.description, "parameters": server.schemas[tool.name]}
         server.pages[tool.name] = offer
     if (catalogue := list(server.pages.values())) != server.catalogue:
         server.catalogue, server.offered_to = catalogue, None
     with joining_run() as joined:
-        if joined and listing.next_cursor is None:
+        if joined and field_of(listing, "next_cursor") is None:
             _offer(server)
 
 
@@ -177,7 +189,7 @@ async def _call_tool(
     name, arguments = given.get("name"), given.get("arguments") or {}
     if _busy.get() is session or not isinstance(name, str):
         return await call()
-    source = (session.server_info and session.server_info.name) or None
+    source = getattr(getattr(session, "server_info", _server(session).info), "name", None) or None
     if (outer := relay.get()) is not None:
         tools = outer.mapping.tools()
         if _settings is not None and not tools.has(name):

@@ -12,7 +12,7 @@ from typing import Any
 import agents  # noqa: F401 - so that `instrument` can say that it is not installed
 
 import mechtrace as mt
-from mechtrace._integrations import _openai_history, _openai_models, _openai_tools, mcp
+from mechtrace._integrations import _history, _openai_models, _openai_tools, mcp
 from mechtrace._integrations._mapped_tools import Mapping
 from mechtrace._integrations._shared import chosen_scope, suppress_errors, within_run
 from mechtrace._integrations._wrapping import replace_private
@@ -119,7 +119,7 @@ async def _get_items(original: Original, /, *args: Any, **kwargs: Any) -> Any:
     with mt.session_lookup() as read:
         history = await original(*args, **kwargs)
         with suppress_errors("a session's history could not be recorded"):
-            return _openai_history.filtered(read, history)
+            return _history.filtered(read, history)
         return history
 
 

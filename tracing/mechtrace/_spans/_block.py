@@ -160,9 +160,22 @@ class Block:
     def _end(self, error: BaseException | None) -> None:
         if self._open is None:
             return
-        (recorder, span, node, attributes), self._open = self._open, None
+        opened, self._open = self._open, None
         try:
-            _context.leave(node)
+            _context.leave(opened[2])
+        except Exception as trouble:
+            warn_of_bug(f"a {self._kind} span could not be left", trouble)
+        self._finish(*opened, error)
+
+    def _finish(
+        self,
+        recorder: Recorder,
+        span: OpenSpan,
+        node: Node,
+        attributes: Attributes,
+        error: BaseException | None,
+    ) -> None:
+        try:
             try:
                 attributes.update(self._closing(recorder.capture))
             except Exception as trouble:

@@ -1,6 +1,7 @@
 """Runs, steps, model calls and tool calls."""
 
 import contextlib
+import functools
 import json
 import math
 import os
@@ -10,7 +11,9 @@ from typing import Any, ClassVar
 from mechtrace import _conventions as names
 from mechtrace._capture._arguments import ALL_ARGUMENTS, SOLE_OR_ALL_ARGUMENTS, Signature
 from mechtrace._capture._capture import Capture
-from mechtrace._core._context import RunState
+from mechtrace._core import _responses, _run_attributes
+from mechtrace._core._call_log import MODEL
+from mechtrace._core._context import Node, RunState
 from mechtrace._core._recorder import OpenSpan, Recorder
 from mechtrace._reruns import _journal, _tool_gate
 from mechtrace._spans._block import Attributes, Block
@@ -104,26 +107,60 @@ class Run(Step):
         if self._state is not None:  # entered a second time
             self._id = ""
         self._kind, self._state = "run", recorder.begin_run(self.id, scope)
+        self._state.owner_given = scope is not None
         self._drawn = recorder.holdout_labels(self._state)
         if span.rerun is not None:
             _journal.event(span.rerun, "run", id=self.id, scope=self._state.scope)
         return self._state
 
+    def _finish(
+        self,
+        recorder: Recorder,
+        span: OpenSpan,
+        node: Node,
+        attributes: Attributes,
+        error: BaseException | None,
+    ) -> None:
+        finish = functools.partial(super()._finish, recorder, span, node, attributes)
+        if self._kind != "run" or self._state is None or not _responses.waits(self._state, finish, error):
+            finish(error)
+
     def _closing(self, capture: Capture) -> Attributes:
-        attributes = super()._closing(capture)
+        self.output = _responses.body_of(self.output)
+        attributes, implied = super()._closing(capture), {}
         if self._state is not None and self._kind == "run":
             self._state.open = False
-            attributes |= {names.RUN_READS: self._state.reads, names.RUN_WRITES: self._state.writes}
+            if self._fields.get("input") is not None:
+                self._state.texts.pop(names.INPUT, None)
+            attributes = _run_attributes.of_run(self._state) | attributes
+            implied = _run_attributes.labels_of(self._state)
         if (score := as_score(self.score)) is not None:
             attributes[names.SCORE] = score
         given = self._fields.get("labels")
-        if labels := {**(given if isinstance(given, Mapping) else {}), **self._drawn}:
+        if labels := {**implied, **(given if isinstance(given, Mapping) else {}), **self._drawn}:
             masked = {capture.name(name): capture.name(value) for name, value in labels.items()}
             attributes[names.LABELS] = json.dumps(masked, ensure_ascii=False)
         return attributes
 
 
-class ModelCall(Step):
+class _Call(Step):
+    """It tells its run's log of itself, so that no other library's span of the same call is counted."""
+
+    _called = MODEL
+
+    def _run_within(self, outer: RunState | None, recorder: Recorder, span: OpenSpan) -> RunState | None:
+        if outer is not None:
+            self._called = MODEL if self._kind == "llm" else f"tool {self._fields.get('name')}"
+            outer.calls.begin_own(self._called, span.start)
+        return outer
+
+    def _place(self, attributes: Attributes, run: RunState | None, recorder: Recorder) -> bool:
+        if run is not None:
+            run.calls.end_own(self._called)
+        return super()._place(attributes, run, recorder)
+
+
+class ModelCall(_Call):
     """Set `output`, `input_tokens` and `output_tokens` inside the block."""
 
     _located = ("input", "model")
@@ -148,7 +185,7 @@ class ModelCall(Step):
         return attributes | {name: count for name, count in tokens.items() if isinstance(count, int)}
 
 
-class ToolCall(Step):
+class ToolCall(_Call):
     """Set `result` inside the block."""
 
     _located = ("arguments",)

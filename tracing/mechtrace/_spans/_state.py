@@ -37,7 +37,9 @@ class _StateBlock(Block):
 
     def _closing(self, capture: Capture) -> Attributes:
         place = names.fields_of(self._kind)
-        attributes = {}
+        attributes: Attributes = {}
+        if namespace := self._fields.get("namespace"):
+            attributes[names.NAMESPACE] = [capture.name(label) for label in namespace]
         if (scope := self._fields["scope"]) is not None:
             attributes[names.SCOPE] = capture.name(scope)
         if (source := self._fields["source"]) is not None:
@@ -156,6 +158,8 @@ class Read(_StateBlock):
             attributes[names.COMPLETE] = True
         if self._fields.get("frozen"):
             attributes[names.FROZEN] = True
+        if self._fields.get("refreshes"):
+            attributes[names.REFRESHES] = True
         return attributes
 
 

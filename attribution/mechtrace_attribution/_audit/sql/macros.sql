@@ -34,6 +34,13 @@ CREATE MACRO _conversation(attributes) AS list_filter(
     lambda id: _shown(id) IS NOT NULL
 )[1];
 
+-- The user whose run it is, from its own span. One that is unsure is only the scope that the application gave the run.
+CREATE MACRO _user_in(attributes, unsure := false) AS if(
+    contains(attributes, '"mechtrace.run.user"') AND contains(attributes, '"mechtrace.run.user_unsure"') = unsure, attributes ->> '$."mechtrace.run.user"', NULL
+);
+CREATE MACRO _namespace_in(attributes) AS
+    if(contains(attributes, '"mechtrace.namespace"'), try(from_json(attributes -> '$."mechtrace.namespace"', '["VARCHAR"]')), NULL);
+
 -- A place is one backing store of one scope and channel. An artifact is a key in a place.
 CREATE MACRO _place(scope, channel, source) AS hash(concat(strlen(scope), ':', scope, channel, ':', source));
 CREATE MACRO _artifact(place, key) AS hash(concat(place, ':', key));

@@ -27,9 +27,9 @@ _PARQUET = {
     "write_statistics": ["start_ns"],
 }
 _SCOPES = """
-SELECT scope, hash($settings::VARCHAR, judged, bit_xor(hash(unit, digest))) AS digest,
+SELECT u.scope, home, hash($settings::VARCHAR, home, max(judged), bit_xor(hash(unit, digest))) AS digest,
     sum(weight)::BIGINT AS weight
-FROM _unit_scopes LEFT JOIN _judged_scopes USING (scope) GROUP BY scope, judged
+FROM _unit_scopes u LEFT JOIN _judged_scopes j ON j.scope = u.home GROUP BY u.scope, home
 """
 _EXPIRED = "SELECT DISTINCT scope, bucket {files} WHERE is_current AND until_ns <= $now"
 _PARTITIONED = """
@@ -53,6 +53,9 @@ def places(
     elif len(same):
         expired = tables.query(_EXPIRED.format(files=from_files(before.files("_versions"))), {"now": now})
         same = same.join(expired, ["scope", "bucket"], "anti")
+    # A user's scopes are analysed again together.
+    changed = scopes.join(same, "scope", "anti")
+    same = same.join(scopes.join(changed, "home", "semi"), "scope", "anti")
     same = same.filter(pl.col("bucket").is_in(_worth_keeping(before.places, same, size).implode()))
     live = pl.col("live") & pl.col("scope").is_in(same["scope"].implode())
     kept = before.places.with_columns(live).filter(pl.col("live").any().over("bucket"))
@@ -73,12 +76,13 @@ def _worth_keeping(old: pl.DataFrame, staying: pl.DataFrame, size: int) -> pl.Se
 
 
 def _packed(scopes: pl.DataFrame, numbers: Iterator[int], size: int) -> Iterator[tuple[object, ...]]:
-    """The largest first. A scope is never split, so one that is over the size is a bucket by itself."""
-    bucket, held = next(numbers), 0
-    for scope, state, weight in scopes.sort("weight", "scope", descending=True).iter_rows():
-        if held and held + weight > size:
+    """The largest first. A home is never split, so one that is over the size is a bucket by itself."""
+    bucket, held, last = next(numbers), 0, None
+    weighed = scopes.with_columns(whole=pl.col("weight").sum().over("home"))
+    for scope, home, state, weight, whole in weighed.sort("whole", "home", descending=True).iter_rows():
+        if home != last and held and held + whole > size:
             bucket, held = next(numbers), 0
-        held += weight
+        held, last = held + weight, home
         yield scope, state, weight, bucket, True
 
 

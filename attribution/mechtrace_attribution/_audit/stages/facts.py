@@ -16,6 +16,7 @@ def update(tables: Database, before: Index, folder: str) -> list[str]:
         for name in names:
             tables.save(f"FROM {name}", folder, name)
         tables.save(read_sql("facts/pieces"), folder, "_pieces")
+        _save_owners(tables, folder)
         return names
 
     _open_changed_traces(tables, before)
@@ -26,7 +27,13 @@ def update(tables: Database, before: Index, folder: str) -> list[str]:
     for name in old | new:
         rows = [f"(\n{queries[name]}\n)" for queries in (old, new) if name in queries]
         tables.save(" UNION ALL ".join(rows), folder, name)
+    _save_owners(tables, folder)
     return [name for name in old | new if name != "_pieces"]
+
+
+def _save_owners(tables: Database, folder: str) -> None:
+    tables.add_view("_pieces", from_files([file_of(folder, "_pieces")]))
+    tables.save(read_sql("facts/_owners"), folder, "_owners")
 
 
 def _open_changed_traces(tables: Database, before: Index) -> None:

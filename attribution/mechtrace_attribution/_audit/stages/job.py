@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution._audit import entry_tables, interpretation
-from mechtrace_attribution._audit.database import SQL, Database, from_files, read_sql
+from mechtrace_attribution._audit.database import SQL, Database, file_of, from_files, read_sql
 from mechtrace_attribution._audit.inputs import Inputs
 from mechtrace_attribution._audit.registry import KINDS, TOOL_KINDS
-from mechtrace_attribution._audit.stages import prompts
+from mechtrace_attribution._audit.stages import prompts, shown
 from mechtrace_attribution._audit.text import events, functions, lexicon
 
 # Each table, and its column that names the scope which a row is about. A run that touched several scopes
@@ -69,6 +69,7 @@ class Partition:
 class Job:
     inputs: Inputs
     source: Segments | Partition
+    facts: str
     folder: str
     bucket: int
     scopes: list[str]
@@ -96,13 +97,16 @@ class Job:
         tables.add("_gaps", gaps)
         tables.add("_extent", pl.DataFrame([self.extent]))
         tables.add("_own_scopes", pl.DataFrame({"scope": self.scopes}, {"scope": pl.String}))
+        tables.add_view("_owners", from_files([file_of(self.facts, "_owners")]))
         self.source.open(tables)
 
     def _analyse(self, tables: Database) -> None:
         def run(*steps: str) -> None:
             tables.run(*(f"scopes/{step}" for step in steps))
 
-        run("01_spans", "02_runs", "03_events", "04_versions", "05_links", "06_passages", "07_terms")
+        run("01_spans", "01_texts", "02_runs", "02_homes", "03_events", "04_versions")
+        shown.add(tables)
+        run("05_links", "06_passages", "07_terms")
         tables.add(
             "_disagreements", functions.disagreements(tables.query("SELECT DISTINCT * FROM _candidates"))
         )

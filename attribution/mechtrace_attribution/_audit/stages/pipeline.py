@@ -78,7 +78,8 @@ def _plan(inputs: Inputs, before: Index, size: int, is_remote: bool) -> tuple[In
     for bucket, scopes, weight in packed:
         folders[folder := _folder(index, "bucket")] = bucket
         earlier = before.files("_prompt_matches")
-        jobs.append(Job(inputs, sources[bucket], index.path(folder), bucket, scopes, weight, extent, earlier))
+        paths = index.path(index.facts), index.path(folder)
+        jobs.append(Job(inputs, sources[bucket], *paths, bucket, scopes, weight, extent, earlier))
     changes = {"places": pl.concat([kept, new]), "latest_ns": extent["latest_ns"], "gaps": len(inputs.gaps)}
     return dataclasses.replace(index, buckets=folders, judgements=digest(inputs.judgements), **changes), jobs
 
@@ -90,7 +91,8 @@ def _with_facts(inputs: Inputs, before: Index) -> tuple[Index, Database, dict[st
         folder = _folder(before, "facts")
         names = facts.update(tables, before, before.path(folder))
         index = dataclasses.replace(before, segments=names_of(inputs), facts=folder, interpretation=names)
-    tables.add_view("_pieces", from_files([file_of(index.path(index.facts), "_pieces")]))
+    for name in ("_pieces", "_owners"):
+        tables.add_view(name, from_files([file_of(index.path(index.facts), name)]))
     extent = tables.query(_EXTENT).row(0, named=True)
     if extent.pop("spans") != inputs.spans and before.facts:  # spans are gone, and nothing says whose
         tables.db.close()

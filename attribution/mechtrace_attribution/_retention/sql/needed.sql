@@ -3,7 +3,7 @@
 WITH
 going_runs AS MATERIALIZED (FROM _runs SEMI JOIN _going USING (run_id)),
 going AS MATERIALIZED (
-    FROM _events SEMI JOIN going_runs USING (run_id)
+    FROM _events SEMI JOIN going_runs USING (run_id) WHERE NOT inferred
     UNION ALL
     FROM _events SEMI JOIN _going USING (trace_id, span_id)
 ),
@@ -64,6 +64,8 @@ roots AS (
         SELECT arg_max(run_id, (end_ns, run_id)) FROM going_runs SEMI JOIN holding USING (scope) WHERE finished GROUP BY scope, host
         QUALIFY row_number() OVER (PARTITION BY scope ORDER BY max(end_ns) DESC, host) <= 2
     )
+    -- A namespace is a user's only while some run names that user.
+    UNION SELECT arg_max(run_id, (end_ns, run_id)) FROM _runs WHERE user_id IS NOT NULL GROUP BY user_id
     -- While any run has a scope, a span outside runs is not surely in the default one.
     UNION SELECT arg_max(run_id, (end_ns, run_id)) FROM _runs WHERE finished GROUP BY scope = 'default'
 ),

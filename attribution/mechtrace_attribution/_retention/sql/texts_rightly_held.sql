@@ -3,7 +3,7 @@ WITH
 readers AS (SELECT reader AS scope, min(start_ns) AS ns FROM _elsewhere GROUP BY reader),
 near AS (
     FROM _versions
-    WHERE scope <> $scope AND version NOT IN (SELECT version FROM _elsewhere WHERE version IS NOT NULL)
+    WHERE scope NOT IN (FROM _theirs) AND version NOT IN (SELECT version FROM _elsewhere WHERE version IS NOT NULL)
         AND (scope IN (SELECT scope FROM readers) OR version IN (SELECT version FROM _links SEMI JOIN _elsewhere USING (run_id)))
 )
 SELECT DISTINCT s.records[v.item].content AS content, coalesce(v.since_ns >= r.ns, false) AS later

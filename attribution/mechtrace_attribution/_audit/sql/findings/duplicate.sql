@@ -6,7 +6,7 @@ paired AS (
     SELECT
         *,
         arg_max(version, (until_ns, -since_ns, -version)) OVER (
-            PARTITION BY scope, channel, hash ORDER BY since_ns, event, item
+            PARTITION BY own_scope, channel, hash ORDER BY since_ns, event, item
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS original
     FROM _versions ANTI JOIN _corpus USING (version)

@@ -15,7 +15,7 @@ last_read AS (
     SELECT o.*, l.event AS read_event, l.version AS read_version, l.start_ns AS read_ns, l.host AS read_host
     FROM overwrites o
     ASOF JOIN (
-        SELECT * FROM _links WHERE NOT offer AND artifact IN (SELECT artifact FROM overwrites)
+        SELECT * FROM _links WHERE NOT offer AND event NOT IN (SELECT event FROM _events WHERE inferred) AND artifact IN (SELECT artifact FROM overwrites)
         QUALIFY row_number() OVER (PARTITION BY artifact, run_id, start_ns ORDER BY event DESC, version DESC) = 1
     ) l ON l.artifact = o.artifact AND l.run_id = o.run_id AND l.start_ns <= o.end_ns
 )

@@ -71,16 +71,24 @@ signs AS MATERIALIZED (
     FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
     WHERE v.traced AND NOT l.offer AND e.key IS NULL AND v.place = e.place
     UNION
-    SELECT unnest([hash('passed_over', place), hash('other_source', _place(scope, channel, ''))]), start_ns FROM _events WHERE is_read
+    SELECT unnest([
+        hash('passed_over', place), hash('other_source', _place(own_scope, channel, '')), hash('other_namespace', _place(scope, channel, ''))
+    ]), start_ns
+    FROM _events WHERE is_read
+    UNION
+    -- A search of a namespace covers those below it.
+    SELECT hash('outranked', v.place), e.start_ns
+    FROM (SELECT DISTINCT place, scope, own_scope, channel FROM certain WHERE own_scope <> scope) v JOIN _events e USING (scope, channel)
+    WHERE e.is_read AND e.key IS NULL AND starts_with(v.own_scope, e.own_scope || '/')
 ),
 tests AS (
     SELECT
         v.version,
         v.until_ns,
         greatest(v.since_ns, least(r.end_ns, v.first_later_ns - 1)) AS after_ns,
-        unnest(['offered', 'other_content', 'outranked', 'passed_over', 'other_source']) AS cause,
-        unnest([v.artifact, v.artifact, v.place, v.place, _place(v.scope, v.channel, '')]) AS subject,
-        unnest([1, 2, 3, 4, 5]) AS rank
+        unnest(['offered', 'other_content', 'outranked', 'passed_over', 'other_source', 'other_namespace']) AS cause,
+        unnest([v.artifact, v.artifact, v.place, v.place, _place(v.own_scope, v.channel, ''), _place(v.scope, v.channel, '')]) AS subject,
+        unnest([1, 2, 3, 4, 5, 6]) AS rank
     FROM certain v LEFT JOIN _runs r USING (run_id)
 ),
 causes AS (
@@ -110,7 +118,7 @@ SELECT
         WHEN e.version IS NOT NULL AND c.cause IS DISTINCT FROM 'other_content' THEN 'last_edit'
         ELSE coalesce(c.cause, 'not_consulted')
     END AS cause,
-    if(e.version IS NULL, v.source, concat(_count(e.reads, 'time'), ', but not since an edit', e.edit)) AS detail,
+    if(e.version IS NULL, if(c.cause = 'other_namespace', v.own_scope, v.source), concat(_count(e.reads, 'time'), ', but not since an edit', e.edit)) AS detail,
     v.since_ns AS from_ns,
     greatest(v.since_ns, least(v.until_ns, coalesce(latest.ns, v.since_ns))) AS seen_ns,
     NOT v.is_current AS fixed

@@ -2,7 +2,7 @@
 -- Input: _links
 WITH
 late AS MATERIALIZED (
-    SELECT l.*, e.frozen, if(e.scope = l.scope, e.place, NULL) AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns, v.end_host
+    SELECT l.*, e.frozen, if(e.own_scope = l.own_scope, e.place, NULL) AS read_place, e.request, v.ended_by, v.end_event, v.ended_ns, v.end_host
     FROM _links l JOIN _versions v USING (version) JOIN _events e ON e.event = l.event
     WHERE v.ended_by IN ('replaced', 'deleted')
         AND v.end_sure AND l.scope_known

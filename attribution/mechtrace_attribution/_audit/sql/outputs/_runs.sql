@@ -1,2 +1,2 @@
 -- One row for each run.
-FROM _runs ORDER BY start_ns
+SELECT * EXCLUDE (own_scope) REPLACE (own_scope AS scope) FROM _runs ORDER BY start_ns

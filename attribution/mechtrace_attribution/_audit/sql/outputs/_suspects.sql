@@ -7,5 +7,5 @@ WITH pointed AS (
     UNION
     SELECT o.id, l.event, o.version FROM _suspected o JOIN _links l USING (version) WHERE o.kind = 'stale_copy'
 )
-SELECT DISTINCT p.id, l.run_id, e.run_scope, l.channel, l.source, if(l.keyless, _hash_key(l.hash), l.key) AS key, l.hash, l.scope AS owning_scope
+SELECT DISTINCT p.id, l.run_id, e.run_scope, l.channel, l.source, if(l.keyless, _hash_key(l.hash), l.key) AS key, l.hash, l.own_scope AS owning_scope
 FROM pointed p JOIN _links l USING (event, version) JOIN _events e USING (event)

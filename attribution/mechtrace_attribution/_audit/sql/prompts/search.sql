@@ -5,9 +5,7 @@ SELECT row_number() OVER () AS passage, run_id, span_id, start_ns, _has_text(if(
 FROM (
     SELECT
         run_id, span_id, start_ns, third_party,
-        nullif(concat_ws(
-            chr(10), input, if(third_party, prompt, attributes ->> '$."gen_ai.input.messages"'), nullif(attributes ->> '$."input.value"', '__REDACTED__')
-        ), '') AS messages,
+        _messages_sent(input, third_party, prompt, attributes) AS messages,
         nullif(concat_ws(chr(10), attributes ->> '$."gen_ai.system_instructions"', messages), '') AS sent
     FROM _source SEMI JOIN _batch USING (run_id)
     WHERE kind = 'llm' AND start_ns BETWEEN getvariable('first_ns') AND getvariable('last_ns')
@@ -20,7 +18,7 @@ calls AS MATERIALIZED (
     SELECT passage, run_id, start_ns, row_number() OVER (PARTITION BY run_id ORDER BY start_ns, span_id) AS call, count(*) OVER (PARTITION BY run_id) AS last FROM _prompts
 ),
 sought AS MATERIALIZED (FROM _sought SEMI JOIN _batch USING (run_id)),
-items AS MATERIALIZED (SELECT version, _prose(text) AS text FROM _contents SEMI JOIN sought USING (version)),
+items AS MATERIALIZED (SELECT version, _prose(_main_text(text)) AS text FROM _contents SEMI JOIN sought USING (version)),
 later AS (
     SELECT r.run_id, r.n, r.version, r.frozen, p.last - p.call + 1 AS calls, unnest(range(p.call, least(p.last + 1, p.call + r.reach))) AS call
     FROM sought r

@@ -25,7 +25,8 @@ members AS (
 roots AS (
     SELECT
         run_id, trace_id, span_id, name, run_scope, host, start_ns, end_ns, failed, score, labels,
-        run_reads, run_writes, coalesce(run_incomplete, false) AS damaged
+        run_reads, run_writes, coalesce(run_incomplete, false) AS damaged,
+        _user_in(attributes) AS user_id, _user_in(attributes, unsure := true) AS maybe_user_id
     FROM _spans
     WHERE is_root
     QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY end_ns DESC, span_id) = 1
@@ -39,6 +40,8 @@ SELECT
     r.span_id,
     r.name,
     coalesce(r.run_scope, m.scope, 'default') AS scope,
+    r.user_id,
+    r.maybe_user_id,
     r.host,
     coalesce(r.start_ns, m.start_ns) AS start_ns,
     coalesce(r.end_ns, m.end_ns) AS end_ns,

@@ -15,13 +15,14 @@ WITH events AS (
         s.kind,
         _is_read(s.kind) AS is_read,
         split_part(s.kind, '_', 1) AS channel,
-        coalesce(s.scope, if(s.scope_unsure, NULL, r.scope), 'default') AS scope,
+        coalesce(s.scope, if(s.scope_unsure, NULL, r.own_scope), 'default') AS own_scope,
+        contains(s.attributes, '"mechtrace.namespace"') AS in_namespace,
         -- With no run to go by, it is in the default scope for sure only if no run has any other.
         -- With no time to go by, it has no place in its scope's history either.
         NOT _is_no_time(s.start_ns) AND NOT _is_no_time(s.end_ns) AND (s.scope IS NOT NULL
             OR (s.run_id IS NOT NULL AND s.scope_unsure IS NULL)
             OR NOT (SELECT has_scopes FROM _extent)) AS scope_known,
-        r.scope AS run_scope,
+        r.own_scope AS run_scope,
         coalesce(s.source, '') AS source,
         s.key,
         hash(s.key, s.query) AS request,
@@ -41,6 +42,8 @@ WITH events AS (
         s.attributes ->> '$."mechtrace.intervention"' AS intervention,
         s.attributes ->> '$."mechtrace.cut"' AS cut_notice,
         coalesce(s.attributes ->> '$."mechtrace.undone"' = 'true', false) AS undone,
+        coalesce(contains(s.attributes, '"mechtrace.refreshes":true'), false) AS refreshes,
+        false AS inferred,
         s.retires,
         s.expires_ns,
         s.records::STRUCT(id VARCHAR, hash VARCHAR, whole_hash VARCHAR, words INTEGER, scope VARCHAR, deleted BOOLEAN)[] AS records
@@ -49,8 +52,8 @@ WITH events AS (
 )
 -- Events are numbered in the order they ended, so that equal times still give one order.
 SELECT row_number() OVER (ORDER BY end_ns, start_ns, span_id, trace_id) AS event, _event_id(trace_id, span_id) AS event_id,
-    _place(scope, channel, source) AS place, *
-FROM events;
+    _place(own_scope, channel, source) AS place, coalesce(home, own_scope) AS scope, events.*
+FROM events LEFT JOIN _homes USING (own_scope);
 
 CREATE VIEW _items AS
 SELECT
@@ -71,11 +74,12 @@ WITH wholes AS (SELECT DISTINCT place AS whole_place, record.hash AS whole FROM 
 SELECT
     event,
     item,
-    coalesce(record.scope, scope) AS scope,
+    coalesce(h.home, record.scope, scope) AS scope,
+    coalesce(record.scope, i.own_scope) AS own_scope,
     record.scope IS NOT NULL AS names_scope,
     channel,
     source,
-    _place(coalesce(record.scope, scope), channel, source) AS place,
+    _place(coalesce(record.scope, i.own_scope), channel, source) AS place,
     coalesce(record.id, key) AS key,
     if(kind = 'skill_list', NULL, coalesce(whole, record.hash)) AS hash,
     record.words,
@@ -86,7 +90,8 @@ SELECT
     start_ns,
     end_ns,
     host
-FROM _items LEFT JOIN wholes ON whole = record.whole_hash AND whole_place = _place(coalesce(record.scope, scope), channel, source)
+FROM _items i LEFT JOIN wholes ON whole = record.whole_hash AND whole_place = _place(coalesce(record.scope, i.own_scope), channel, source)
+LEFT JOIN _homes h ON h.own_scope = record.scope
 WHERE is_read AND NOT failed AND items > 0;
 
 CREATE TABLE _intervened_runs AS SELECT DISTINCT run_id FROM _events WHERE intervention IS NOT NULL AND run_id IS NOT NULL;
@@ -96,7 +101,7 @@ CREATE TABLE _written AS
 WITH
 given AS (
     SELECT
-        event, item, place, scope, channel, source, run_id, start_ns, end_ns, host, failed, undone, expires_ns, scope_known,
+        event, item, place, scope, own_scope, channel, source, run_id, start_ns, end_ns, host, failed, undone, expires_ns, scope_known,
         kind LIKE '%delete' OR coalesce(record.deleted, false) AS deletes,
         coalesce(record.id, key) AS key,
         record.hash,

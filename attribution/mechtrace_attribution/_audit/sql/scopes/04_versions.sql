@@ -82,9 +82,16 @@ SELECT change AS id, place, artifact, end_ns + getvariable('settle_ns') AS from_
 -- next write may have stored the same content. Expiry and omission are lapses, and no fault.
 CREATE TABLE _traced AS
 WITH
+-- In some stores, each read of an item starts its time to live again.
+refreshed AS (
+    SELECT c.change, max(h.start_ns + c.expires_ns - c.start_ns) AS expires_ns
+    FROM (SELECT _artifact(place, key) AS artifact, start_ns FROM _returned SEMI JOIN (FROM _events WHERE refreshes) USING (event)) h
+    ASOF JOIN _changes c ON c.artifact = h.artifact AND c.end_ns <= h.start_ns
+    GROUP BY c.change
+),
 lapsing AS (
-    SELECT c.*, least(c.expires_ns, o.omitted_ns) AS lapsed_ns
-    FROM _changes c LEFT JOIN _omissions('_writes_to_list') o ON o.id = c.change
+    SELECT c.* REPLACE (coalesce(r.expires_ns, c.expires_ns) AS expires_ns), least(coalesce(r.expires_ns, c.expires_ns), o.omitted_ns) AS lapsed_ns
+    FROM _changes c LEFT JOIN _omissions('_writes_to_list') o ON o.id = c.change LEFT JOIN refreshed r USING (change)
 ),
 marked AS (
     SELECT
@@ -115,6 +122,7 @@ SELECT
     f.artifact,
     w.place,
     w.scope,
+    w.own_scope,
     w.channel,
     w.source,
     w.key,

@@ -102,7 +102,7 @@ next_end AS (
 -- A write of the content that was already there makes no new version: the untraced one goes on.
 untraced AS (
     SELECT
-        s.id AS version, s.artifact, s.place, s.scope, s.channel, s.source, s.key, s.hash, s.words,
+        s.id AS version, s.artifact, s.place, s.scope, s.own_scope, s.channel, s.source, s.key, s.hash, s.words,
         false AS traced, s.event, s.item, t.last_event, s.host,
         s.start_ns AS begun_ns, s.start_ns AS since_ns, true AS start_sure,
         t.version AS continues,
@@ -136,7 +136,7 @@ SELECT
     until_ns > (SELECT latest_ns FROM _extent) AS is_current,
     -- Stable when spans arrive late: only content that comes back needs its write to tell it apart.
     left(md5(concat_ws(
-        chr(31), v.scope, v.channel, v.source, v.key, v.hash,
+        chr(31), v.own_scope, v.channel, v.source, v.key, v.hash,
         if(row_number() OVER (PARTITION BY v.artifact, v.hash ORDER BY v.since_ns, v.version) > 1, w.span_id, '')
     )), 16) AS version_id
 FROM every_version v JOIN _events w USING (event) LEFT JOIN _events e ON e.event = v.end_event;

@@ -1,7 +1,5 @@
 -- Each table has one row for each text that the inferred rules read: what was stored, what runs were told, and what they did.
 
--- What the tracer puts after a text that passed its limit.
-CREATE MACRO _is_cut(text) AS ends_with(text, ' characters]') AND contains(right(text, 40), ' [cut at ');
 CREATE MACRO _is_short(length) AS length <= 400;
 -- A note for one day, such as memory/2026-03-01.md. It says what was so on that day, and nobody need open it again.
 CREATE MACRO _is_diary(key) AS regexp_matches(key, getvariable('diary'));
@@ -13,22 +11,6 @@ WHERE (labels ->> 'snapshot') IS NOT NULL AND run_id IN (SELECT run_id FROM _spa
     -- A pruned run has no labels, but keeps the id that the importer gave it.
     OR pruned AND regexp_matches(run_id, '-from-[0-9a-f]{8}$');
 
-CREATE MACRO _unescaped(text) AS if(
-    contains(text, '\u'),
-    coalesce(try(regexp_replace(to_json(text)::VARCHAR, '\\\\(u[0-9a-fA-F]{4})', '\\\1', 'g')::JSON ->> '$'), text),
-    text
-);
-
--- Full-width letters and dashes become plain ones; JSON escapes, masks such as [secret], the numbers
--- of a list and thousands marks go.
-CREATE MACRO _plain(text) AS regexp_replace(
-    regexp_replace(
-        if(strlen(text) = length(text) AND NOT contains(text, '\u'), text, translate(_unescaped(text), getvariable('wide'), getvariable('narrow'))),
-        '(?m)\\[nrt]|\[[A-Za-z ]+\]|^ *\d{1,2}[.)] ', chr(10), 'g'
-    ),
-    '(\d),(\d{3})\b', '\1\2', 'g'
-);
-CREATE MACRO _prose(text) AS if(regexp_matches(text, '(?m)[\\\[[:^ascii:]]|^ *\d{1,2}[.)] |\d,\d'), _plain(text), text);
 CREATE MACRO _sentences_in(text) AS regexp_split_to_array(text, '\n|[.!?;]\s|。|,"');
 CREATE MACRO _asserted(text) AS if(
     regexp_matches(text, getvariable('outdated_after')),
@@ -52,17 +34,28 @@ CREATE VIEW _sizes AS SELECT version, length, bytes FROM _contents;
 
 -- `claim` is the sentence without what it calls outdated. A JSON object's fields are its sentences.
 CREATE TABLE _sentences AS
-WITH parts AS MATERIALIZED (SELECT version, unnest(_sentences_in(_prose(text))) AS text FROM _contents)
+WITH parts AS MATERIALIZED (SELECT version, unnest(_sentences_in(_prose(_values_in(text)))) AS text FROM _contents)
 SELECT version, text, claim
 FROM parts JOIN (SELECT text, _asserted(text) AS claim FROM (SELECT DISTINCT text FROM parts WHERE text <> '')) USING (text);
 
 -- Tool calls that only wrap a read or write: their arguments and results are memory's own.
 CREATE TABLE _wrappers AS
-WITH parents AS (SELECT run_id, parent_id AS span_id FROM _spans WHERE _is_read(kind) OR _is_write(kind))
-SELECT run_id, span_id FROM _spans SEMI JOIN (
-    FROM parents UNION ALL SELECT run_id, parent_id FROM _spans SEMI JOIN parents USING (run_id, span_id) WHERE parent_id IS NOT NULL
-) USING (run_id, span_id)
-WHERE kind = 'tool';
+WITH
+events AS MATERIALIZED (SELECT run_id, parent_id, start_ns, end_ns FROM _spans WHERE _is_read(kind) OR _is_write(kind)),
+tools AS MATERIALIZED (SELECT run_id, span_id, start_ns, end_ns, third_party FROM _spans WHERE kind = 'tool'),
+above AS MATERIALIZED (
+    SELECT e.* EXCLUDE (parent_id), unnest([e.parent_id, p.parent_id]) AS span_id
+    FROM events e LEFT JOIN (SELECT run_id, span_id, parent_id FROM _spans) p ON p.run_id = e.run_id AND p.span_id = e.parent_id
+),
+-- Another library's span of a tool may not be the parent of what the tool does. The last to begin around it is taken.
+beside AS (
+    SELECT e.run_id, unnest(t.spans) AS span_id
+    FROM (FROM events ANTI JOIN (FROM above SEMI JOIN tools USING (run_id, span_id)) USING (run_id, start_ns, end_ns)) e
+    ASOF JOIN (SELECT run_id, start_ns, max(end_ns) AS end_ns, list(span_id) AS spans FROM tools WHERE third_party GROUP BY ALL) t
+        ON t.run_id = e.run_id AND t.start_ns <= e.start_ns
+    WHERE t.end_ns >= e.end_ns
+)
+SELECT run_id, span_id FROM tools SEMI JOIN (SELECT run_id, span_id FROM above UNION ALL FROM beside) USING (run_id, span_id);
 
 CREATE TABLE _runs_with_text AS
 SELECT run_id FROM (SELECT scope, run_id FROM _scope_runs UNION ALL SELECT scope, run_id FROM _links WHERE names_scope)

@@ -14,6 +14,9 @@ edits AS MATERIALIZED (
     FROM _versions o JOIN _versions n ON n.event = o.end_event AND n.artifact = o.artifact
     WHERE o.ended_by = 'replaced' AND o.end_sure
 ),
+-- A user may keep two projects apart. Their namespaces disagree only if some run asks for both by name.
+asked AS MATERIALIZED (SELECT DISTINCT run_id, scope, own_scope FROM _links WHERE NOT names_scope AND scope IN (SELECT home FROM _homes)),
+meeting AS (SELECT DISTINCT (a.own_scope, b.own_scope) FROM asked a JOIN asked b USING (run_id, scope)),
 pairs AS (
     SELECT old, new, false AS is_conflict FROM edits
     UNION
@@ -35,7 +38,8 @@ SELECT
     row_number() OVER (ORDER BY n.since_ns, p.old, p.new, p.pair, p.about) AS "update", p.* EXCLUDE (until_ns), o.scope, o.channel, o.artifact, o.key, n.artifact AS new_artifact,
     n.event, n.run_id, n.host, n.since_ns AS at_ns, o.since_ns AS old_since_ns, coalesce(p.until_ns, least(o.until_ns, n.until_ns)) AS both_until_ns
 FROM (FROM pairs UNION ALL BY NAME FROM _judged WHERE score > 0) p JOIN _versions o ON o.version = p.old JOIN _versions n ON n.version = p.new
-WHERE o.channel <> 'session' AND p.old IN (SELECT version FROM _contents) AND p.new IN (SELECT version FROM _contents);
+WHERE o.channel <> 'session' AND p.old IN (SELECT version FROM _contents) AND p.new IN (SELECT version FROM _contents)
+    AND (NOT p.is_conflict OR o.own_scope = n.own_scope OR (o.own_scope, n.own_scope) IN (FROM meeting));
 
 -- One row for each value that an update replaced. `term` is the word by which the value is looked up.
 -- A value that over 50 artifacts have had, such as "pending", points to none of them.

@@ -2,7 +2,7 @@
 
 -- An offer that repeats the one before it is left out.
 CREATE TABLE _offers AS
-SELECT o.*, r.scope, row_number() OVER (PARTITION BY run_id ORDER BY o.start_ns, o.span_id) AS n
+SELECT o.*, r.own_scope AS scope, row_number() OVER (PARTITION BY run_id ORDER BY o.start_ns, o.span_id) AS n
 FROM (
     SELECT run_id, trace_id, span_id, start_ns, hash(offered) AS offer
     FROM _spans
@@ -21,7 +21,7 @@ calls AS MATERIALIZED (
     FROM _spans
     WHERE tool_name IS NOT NULL AND NOT unjudged AND (run_id IN (SELECT run_id FROM _run_offers) OR own_schema IS NOT NULL)
 )
-SELECT c.* REPLACE (coalesce(x.scope, c.scope, 'default') AS scope), r.offers, coalesce(o.n, len(r.offers)) AS offered,
+SELECT c.* REPLACE (coalesce(x.own_scope, c.scope, 'default') AS scope), r.offers, coalesce(o.n, len(r.offers)) AS offered,
     EXISTS (FROM calls p WHERE p.trace_id = c.trace_id AND p.span_id = c.parent_id) AS nested,
     hash(r.offers, offered, c.tool, c.arguments, c.own_schema) AS question
 FROM calls c

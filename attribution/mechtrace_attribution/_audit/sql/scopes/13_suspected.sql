@@ -3,7 +3,7 @@
 
 -- When each request that may have leaked was last made.
 CREATE TABLE _last_asked AS
-SELECT scope AS owning_scope, hash(place, request) AS asked, max(start_ns) AS ns
+SELECT own_scope AS owning_scope, hash(place, request) AS asked, max(start_ns) AS ns
 FROM _events
 WHERE is_read AND NOT failed AND items IS NOT NULL AND intervention IS NULL AND hash(place, request) IN (SELECT asked FROM _faults WHERE kind = 'scope_leak')
 GROUP BY ALL;
@@ -17,15 +17,15 @@ CREATE TABLE _suspected AS
 WITH
 faults AS MATERIALIZED (
     SELECT
-        _finding_id(f.kind, f.scope, coalesce(f.about, v.version_id, concat_ws(chr(31), w.scope, w.channel, w.source, w.key, w.hash))) AS id,
+        _finding_id(f.kind, f.scope, coalesce(f.about, v.version_id, concat_ws(chr(31), w.own_scope, w.channel, w.source, w.key, w.hash))) AS id,
         f.* REPLACE (
-            coalesce(f.scope, v.scope, w.scope) AS scope,
+            coalesce(f.scope, v.own_scope, w.own_scope) AS scope,
             coalesce(f.seen_ns, e.end_ns) AS seen_ns,
             coalesce(f.run_id, e.run_id) AS run_id,
             coalesce(f.trace_id, e.trace_id) AS trace_id,
             coalesce(f.span_id, e.span_id) AS span_id
         ),
-        coalesce(v.scope, w.scope) AS owning_scope,
+        coalesce(v.own_scope, w.own_scope) AS owning_scope,
         coalesce(v.channel, w.channel) AS channel,
         coalesce(v.source, w.source) AS source,
         coalesce(v.key, w.key) AS key,
@@ -39,7 +39,7 @@ faults AS MATERIALIZED (
     LEFT JOIN _written w ON w.event = f.event AND w.item = f.item
 ),
 excerpts AS (
-    SELECT e.event AS text_event, t.item AS text_item, _quoted(t.content) AS excerpt
+    SELECT e.event AS text_event, t.item AS text_item, _quoted(_main_text(t.content)) AS excerpt
     FROM _texts t JOIN (FROM _events WHERE event IN (SELECT text_event FROM faults WHERE channel <> 'skill')) e USING (trace_id, span_id)
 )
 SELECT

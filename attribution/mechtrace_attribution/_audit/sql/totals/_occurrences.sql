@@ -34,6 +34,13 @@ leaks AS (
     WHERE owner <> o.scope AND written_ns < o.from_ns
         AND (clue IS NULL OR (length(owner) >= 3 AND owner <> 'default' AND contains(clue, lower(owner))))
 ),
+-- The reader's own runs are in another bucket, and so is the same request once it has been put right.
+trespasses AS MATERIALIZED (FROM _suspected WHERE kind = 'scope_leak' AND cause = 'other_user'),
+asked_again AS (
+    SELECT coalesce(r.user_id, r.maybe_user_id) AS scope, e.request AS asked, max(r.start_ns) AS ns
+    FROM (FROM _events WHERE is_read AND NOT failed AND intervention IS NULL AND request IN (SELECT asked FROM trespasses)) e JOIN _runs r USING (run_id)
+    GROUP BY ALL
+),
 stale_skills AS (
     SELECT s.* REPLACE (
         concat(if(o.declared AND o.change <> 'absent', 'declared_', 'named_'), if(o.change = 'schema', 'schema', 'gone')) AS cause,
@@ -54,6 +61,7 @@ UNION ALL FROM unread
 UNION ALL FROM stale_skills
 -- A leak is fixed once the same request no longer returns it.
 UNION ALL SELECT o.* REPLACE (r.ns > max(o.from_ns) OVER (PARTITION BY o.version_id, o.asked) AS fixed) FROM leaks o JOIN _last_asked r USING (asked)
+UNION ALL SELECT o.* REPLACE (r.ns > max(o.from_ns) OVER (PARTITION BY o.id, o.asked) AS fixed) FROM trespasses o LEFT JOIN asked_again r USING (scope, asked)
 UNION ALL BY NAME
 SELECT _finding_id(kind, if(kind = 'tool_neighbour', NULL, scope), tool) AS id, * EXCLUDE (tool),
     'tool' AS channel, '' AS source, tool AS key, concat('tool ', _quoted(tool)) AS subject

@@ -7,7 +7,7 @@ SELECT
     e.channel,
     e.source,
     coalesce(l.key, e.key) AS key,
-    t.records[l.item].content AS content,
+    if(e.inferred, v.excerpt, t.records[l.item].content) AS content,
     l.hash AS content_hash,
     e.items IS NOT NULL AS observable,
     e.items > 0 AS found,
@@ -24,7 +24,8 @@ SELECT
     x.run_id AS ended_run_id,
     x.span_id AS ended_span_id,
     e.trace_id,
-    l.item
+    l.item,
+    e.inferred
 FROM _events e
 -- With the time in the join, only the row groups that may hold a span are read.
 JOIN _spans t ON t.trace_id = e.trace_id AND t.span_id = e.span_id AND t.start_ns = e.start_ns

@@ -19,6 +19,7 @@ SELECT
     coalesce(s.input, s.attributes ->> '$."input.value"') AS input,
     coalesce(s.output, s.attributes ->> '$."output.value"') AS output,
     r.trace_id,
-    r.span_id
+    r.span_id,
+    r.user_id
 FROM _runs r LEFT JOIN _spans s USING (trace_id, span_id, start_ns)
 WHERE NOT r.pruned
