@@ -1,6 +1,6 @@
-"""A coffee shop's support agent, on LangChain's `create_agent` and LangMem. It runs offline, on a scripted model.
+"""A coffee shop's support agent, on LangChain's `create_agent` and LangMem.
 
-Six of its customers each meet a fault, and Gia meets none.
+It runs offline, on a scripted model. Six of its customers each meet a fault, and Gia meets none.
 
     python examples/support_agent.py
     mechtrace audit --judge local

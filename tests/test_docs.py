@@ -33,7 +33,7 @@ FLAGS = {
 }
 # These never end, need something outside the test's folder, or run in the tests of their own subject.
 ONLY_PARSED = re.compile(
-    r"^mechtrace (serve|demo|mcp|tool-world)\b|--watch|--command|--engine|://| /|examples/"
+    r"^mechtrace (serve|demo|mcp|run|tool-world)\b|--watch|--command|--engine|://| /|examples/"
 )
 # Each `text` block of these pages is part of what their commands print.
 WITH_OUTPUT = ("blame", "compare", "drift", "experiments", "tool-experiments")

@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 from tests.helpers import ROOT, rows, script
+from tests.tracing.collectors import http_collector
 
 
 def run(*words, cwd=None):
@@ -77,7 +78,7 @@ assert mt.flush()
 
 def test_the_tracer_alone_works_on_the_oldest_opentelemetry_that_it_allows():
     with http_collector() as collector:
-        done = script(LIGHT, collector.url, venv="light")
+        done = script(LIGHT, collector.endpoint, venv="light")
     oldest, *installed = done.stdout.split()
     project = tomllib.loads((ROOT / "tracing/pyproject.toml").read_text())["project"]
     assert f"opentelemetry-sdk>={oldest.removesuffix('.0')}" in project["dependencies"]

@@ -135,6 +135,7 @@ families:
 ARGUMENTS = {
     "overrule": ["3f9a1c0b7e42"],
     "demo": ["--no-serve"],
+    "run": ["python"],
     "import": ["spans.json"],
     "show": ["abcdef"],
     "sql": ["select 1"],
@@ -165,7 +166,7 @@ def test_every_command_refuses_a_newer_store(newer, command):
     Path("spans.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": []}]}]}))
     Path("suite.yaml").write_text(SUITE)
     Path("agent.py").write_text("def agent(prompt): return prompt")
-    done = cli(command, *ARGUMENTS.get(command, []), "--store", newer, status=2)
+    done = cli(command, "--store", newer, *ARGUMENTS.get(command, []), status=2)
     assert "has store format '2'" in done.output
 
 

@@ -130,7 +130,7 @@ CAUSES = (
         "other_user",
         title="Runs got another user's memory",
         sentence="{0} belongs to the user {2}, yet {1} of this user read it.",
-        advice="Put the run's own user id in every namespace or filter. If all may read it, name it in shared=.",
+        advice="Put the run's own user id in each namespace or filter. If all may read it, use shared=.",
         severity="error",
         role="leaked",
         evidence="inferred",

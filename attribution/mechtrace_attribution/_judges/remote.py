@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from opentelemetry import context
+
 from mechtrace_attribution._errors import MechtraceError
 
 BATCH = 20
@@ -70,6 +72,8 @@ class Model:
         import openai
 
         schema = _ANSWER | {"properties": dict.fromkeys(asked, _ANSWER), "required": list(asked)}
+        # If this process traces the client, every scope's entries would be stored as a prompt.
+        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         try:
             reply = self._client.chat.completions.create(
                 model=self._name,
@@ -89,6 +93,8 @@ class Model:
         except openai.OpenAIError as error:
             _log.warning("A call to %s failed: %s", address(), json.dumps(str(error)[:300]))
             return None
+        finally:
+            context.detach(token)
         return reply.choices[0].message.content
 
     @functools.cached_property

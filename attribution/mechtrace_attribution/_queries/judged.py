@@ -6,7 +6,8 @@ from mechtrace_attribution._wording import plural
 
 # A single short text has nothing to be compared with.
 _SCOPES = """
-SELECT home AS scope, bit_xor(hash(version_id, since_ns, until_ns))::VARCHAR AS digest, sum(bytes)::BIGINT AS bytes
+SELECT home AS scope, bit_xor(hash(version_id, since_ns, until_ns))::VARCHAR AS digest,
+    sum(bytes)::BIGINT AS bytes
 FROM _versions WHERE length IS NOT NULL AND channel <> 'session' AND NOT in_corpus
 GROUP BY home HAVING count(*) > 1 OR bool_or(length > 200 OR contains(trim(excerpt, chr(10)), chr(10)))
 ORDER BY scope
@@ -21,8 +22,12 @@ _FINISHED = "SELECT scope, digest, foreign_entries FROM judged_scopes WHERE judg
 
 def home_of(tables: Tables, scope: str | None) -> str | None:
     """A user's scopes are judged as one, under the user's id."""
-    homes = tables.query("SELECT home FROM _owners WHERE scope = $scope", {"scope": scope}) if scope else ()
-    return next((str(row[0]) for row in homes), scope)
+    homes = (
+        tables.query("SELECT home FROM _owners WHERE scope = $scope", {"scope": scope}).rows()
+        if scope
+        else []
+    )
+    return homes[0][0] if homes else scope
 
 
 def unfinished(tables: Tables, judge: str, scope: str | None) -> dict[str, tuple[str, int]]:

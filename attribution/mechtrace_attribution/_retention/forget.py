@@ -31,7 +31,8 @@ from mechtrace_attribution._store.segments import retire_segment, write_segment
 
 _THEIRS = "SELECT $scope::VARCHAR AS scope UNION SELECT scope FROM _owners WHERE home = $scope ORDER BY scope"
 _SCOPES = """
-SELECT home AS scope FROM _owners UNION SELECT scope FROM _runs UNION SELECT scope FROM _events UNION SELECT scope FROM _links
+SELECT home AS scope FROM _owners UNION SELECT scope FROM _runs
+UNION SELECT scope FROM _events UNION SELECT scope FROM _links
 """
 # What only they stored. Its start is enough to know a long text by.
 _OWN_TEXTS = """
@@ -44,8 +45,12 @@ _ARTIFACTS = """
 SELECT scope, channel, source, key FROM _written WHERE scope IN (FROM _theirs)
 UNION SELECT scope, channel, source, key FROM _links WHERE scope IN (FROM _theirs)
 """
-_VERSION_IDS = "SELECT version_id FROM _versions WHERE scope IN (FROM _theirs) OR list_contains($leaked::BIGINT[], version)"
-_FINDINGS = "SELECT id FROM findings WHERE list_contains($scopes, scope) OR list_contains($versions::VARCHAR[], version_id)"
+_VERSION_IDS = """
+SELECT version_id FROM _versions WHERE scope IN (FROM _theirs) OR list_contains($leaked::BIGINT[], version)
+"""
+_FINDINGS = """
+SELECT id FROM findings WHERE list_contains($scopes, scope) OR list_contains($versions::VARCHAR[], version_id)
+"""
 
 _log = logging.getLogger("mechtrace")
 

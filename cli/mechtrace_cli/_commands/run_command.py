@@ -14,8 +14,12 @@ def run(
     store: options.Store = None,
 ) -> None:
     """Run a Python program with every supported framework that it imports traced."""
-    from mechtrace._interface import AUTOSTART_FOLDER, store_path
+    from mechtrace._interface import AUTOSTART_FOLDER, create_store, store_path
 
+    try:
+        create_store(store_path(store))
+    except OSError as error:
+        fail(f"cannot use the store: {error}")
     path = os.pathsep.join(filter(None, [str(AUTOSTART_FOLDER), os.environ.get("PYTHONPATH")]))
     variables = os.environ | {"PYTHONPATH": path, "MECHTRACE_STORE": str(store_path(store))}
     try:

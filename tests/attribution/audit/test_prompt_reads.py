@@ -66,9 +66,10 @@ def test_words_that_came_another_way_or_to_another_user_are_no_read(story):
 
 
 def test_an_inferred_read_shows_a_conflict_and_can_be_pruned(story):
+    story.now = 1_700_000_000 * 10**9
     story.write("a", "My desk number is 4-117")
     story.write("b", "My desk number is now 6-020")
     story.act(prompt="My desk number is 4-117. My desk number is now 6-020")
     assert [one["kind"] for one in story.findings()] == ["conflict"]
-    cli("prune", "--older-than", "2030-01-01", "--store", story.store)
+    cli("prune", "--older-than", "1d", "--store", story.store)
     assert rows(story.store, "select count(*) from versions where traced") == [(2,)]

@@ -94,7 +94,8 @@ def test_withhold_replace_and_blame(store, make):
 def test_an_async_database_and_a_failed_run(store, make):
     async def main():
         agent = make(AsyncSqliteDb(db_file="async.db"))
-        await agent.arun("My desk number is 4-117.", user_id="ana")
+        await agent.db.upsert_user_memory(UserMemory("My desk number is 4-117.", user_id="ana"))
+        assert "4-117" in (await agent.arun("Where do I sit?", user_id="ana")).content
         [memory] = await agent.db.get_user_memories("ana")
         await agent.db.delete_user_memory(memory.memory_id)
         await agent.db.db_engine.dispose()

@@ -85,7 +85,8 @@ def provider():
 def their_model_calls(exporter):
     given = [span.attributes for span in exporter.get_finished_spans()]
     exporter.clear()
-    return sum(a.get("openinference.span.kind") == "LLM" or a.get("gen_ai.operation.name") == "chat" for a in given)
+    kinds = [one.get("openinference.span.kind") or one.get("gen_ai.operation.name") for one in given]
+    return kinds.count("LLM") + kinds.count("chat")
 
 mt.instrument("langgraph")
 work("alone")
@@ -131,7 +132,8 @@ def test_each_call_counts_once_and_the_findings_are_the_same_beside_other_instru
     found = store.sql("select scope, len(run_ids) from findings where kind in ('stale_use', 'invalid_call')")
     assert sorted(found.rows()) == sorted((f"memories/{way}", 2) for way in ways)
     parents = (
-        "select distinct p.name from spans s join spans p on p.span_id = s.parent_id join runs r on r.run_id = s.run_id "
+        "select distinct p.name from spans s join spans p on p.span_id = s.parent_id "
+        "join runs r on r.run_id = s.run_id "
         "where s.kind = 'memory_read' and r.name in ('alone', 'started_later', 'started_first')"
     )
     assert store.sql(parents).rows() == [("search_memory",)]
@@ -262,3 +264,22 @@ def test_a_missing_instrumentor_is_named_and_memory_is_still_traced():
     )
     assert "install openinference-instrumentation-langchain" in done.stderr
     assert rows(None, "select kind from spans") == [("memory_write",)]
+
+
+def test_the_clients_own_spans_do_not_take_the_place_of_those_with_the_prompt(url):
+    script(
+        """
+        import sys, anthropic, mechtrace as mt
+        from opentelemetry import trace
+        from opentelemetry.sdk.trace import TracerProvider
+
+        trace.set_tracer_provider(TracerProvider())
+        mt.instrument("anthropic")
+        with trace.get_tracer("app").start_as_current_span("request"):
+            client = anthropic.Anthropic(base_url=sys.argv[1], api_key="none")
+            client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": "Book"}])
+        """,
+        url,
+    )
+    calls = "select r.name, s.input from spans s join runs r using (run_id) where kind = 'llm'"
+    assert rows(None, calls) == [("request", "Book")]

@@ -90,7 +90,7 @@ async def main():
         await session.initialize()
         await session.list_tools()
         assert not (await session.call_tool("list_runs", {})).isError
-        assert (await session.call_tool("show_run", {"run_id": "none"})).isError
+        assert (await session.call_tool("get_run", {"run_id": "none"})).isError
 
 asyncio.run(main())
 """
@@ -99,5 +99,5 @@ asyncio.run(main())
 def test_the_client_and_the_server_work_on_mcp_1():
     script(MCP_1, venv="crewai")
     calls = rows(None, "select tool_name, failed from spans where kind = 'tool' order by start_ns")
-    assert calls == [("list_runs", False), ("show_run", True)]
+    assert calls == [("list_runs", False), ("get_run", True)]
     assert "list_findings" in ma.open().sql("select tools from catalogues")["tools"][0]

@@ -20,8 +20,8 @@ QUESTION = "What is my desk number?"
 
 class Scripted(BaseLlm):
     async def generate_content_async(self, llm_request, stream=False):
-        prompt = str(llm_request.contents) + str(llm_request.config.system_instruction)
-        asks, desks = QUESTION in str(llm_request.contents), re.findall(r"\b\d-\d{3}\b", prompt)
+        prompt = str([content.model_dump(exclude_none=True) for content in llm_request.contents])
+        asks, desks = QUESTION in prompt, re.findall(r"\b\d-\d{3}\b", prompt)
         part = types.Part(text=f"Your desk number is {min(desks)}." if asks and desks else "Noted.")
         if asks and "load_memory" in llm_request.tools_dict and "function_response" not in prompt:
             part = types.Part.from_function_call(name="load_memory", args={"query": "desk"})

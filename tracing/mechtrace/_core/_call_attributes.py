@@ -11,6 +11,9 @@ from mechtrace._core._call_log import MODEL
 Attributes = Mapping[str, Any]
 
 INPUT, OUTPUT, TOOL_NAME = "input.value", "output.value", "tool.name"
+_INPUTS = frozenset(
+    {INPUT, "llm.input_messages.0.message.role", "gen_ai.input.messages", "gen_ai.prompt.0.role"}
+)
 _MESSAGE = re.compile(r"llm\.input_messages\.(\d+)\.message\.(.+)")
 _CALL_ID = re.compile(r"(tool_calls\.\d+\.tool_call\.)id")
 
@@ -25,6 +28,10 @@ def called(attributes: Attributes) -> str | None:
     return None
 
 
+def has_input(attributes: Attributes) -> bool:
+    return not _INPUTS.isdisjoint(attributes)
+
+
 def last_question(attributes: Attributes) -> str | None:
     asked = [one for one in _messages(attributes) if one.get("role") == "user" and "tool_call_id" not in one]
     return _text(asked[-1]) if asked else None
@@ -33,7 +40,7 @@ def last_question(attributes: Attributes) -> str | None:
 def answered_tools(attributes: Attributes) -> Iterator[dict[str, Any]]:
     """A tool span's attributes for each result that a prompt brings, since the model last spoke."""
     calls: dict[str, dict[str, Any]] = {}
-    results = []
+    results: list[dict[str, Any]] = []
     for message in _messages(attributes):
         for found in filter(None, map(_CALL_ID.fullmatch, message)):
             name, arguments = (message.get(f"{found[1]}function.{part}") for part in ("name", "arguments"))

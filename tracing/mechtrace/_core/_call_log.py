@@ -16,6 +16,7 @@ class CallLog:
     # For each thing that was called: when each library's latest call of it began.
     began: dict[str, dict[str, int]] = field(default_factory=dict)
     open: dict[str, int] = field(default_factory=dict)  # how many of mechtrace's own are going on
+    instrumented: int = 0  # how many spans are open of the instrumentors that mechtrace started
     model_ended: int | None = None
     tool_since_model: bool = False
 
@@ -27,9 +28,13 @@ class CallLog:
     def end_own(self, called: str) -> None:
         self.open[called] = self.open.get(called, 1) - 1
 
-    def is_new(self, called: str, library: str, start: int) -> bool:
+    def is_new(self, called: str, library: str, start: int, has_input: bool) -> bool:
         """Notes another library's span as it ends. False if some other span stands for its call."""
         began = self.began.setdefault(called, {})
+        if (
+            called == MODEL and not has_input
+        ):  # a client may have spans of its own that hold no text, as Anthropic's does
+            return not (self.instrumented or self.open.get(called))
         if self.open.get(called) or any(ns >= start for name, ns in began.copy().items() if name != library):
             return False
         began[library] = start

@@ -5,7 +5,7 @@ import os
 import random
 import socket
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -127,7 +127,7 @@ def _is_ours(span: sdk.ReadableSpan) -> bool:
     return library_of(span) == LIBRARY
 
 
-def masked_attributes(attributes: Mapping[str, object] | None, capture: Capture) -> dict[str, object]:
+def masked_attributes(attributes: Mapping[str, object] | None, capture: Capture) -> dict[str, Any]:
     def masked(key: str, value: object) -> object:
         if isinstance(value, bool | int | float):
             return value
@@ -140,6 +140,6 @@ def masked_attributes(attributes: Mapping[str, object] | None, capture: Capture)
 
 def masked_events(span: sdk.ReadableSpan, capture: Capture) -> list[sdk.Event]:
     return [
-        sdk.Event(capture.name(e.name), masked_attributes(e.attributes, capture), e.timestamp)  # type: ignore[arg-type]
+        sdk.Event(capture.name(e.name), masked_attributes(e.attributes, capture), e.timestamp)
         for e in span.events
     ]

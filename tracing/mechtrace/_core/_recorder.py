@@ -236,7 +236,9 @@ class Recorder:
     ) -> dict[str, Any]:
         """What is kept of another library's span. One that repeats a call is only a step."""
         called, log = _call_attributes.called(given), CallLog() if run is None else run.calls
-        if called is not None and not log.is_new(called, library, span.start):
+        if called is not None and not log.is_new(
+            called, library, span.start, _call_attributes.has_input(given)
+        ):
             given = {names.KIND: "step"}
         elif called == MODEL and _provider.ApplicationSpans.is_wanted(library):
             if not log.tool_since_model:

@@ -51,6 +51,10 @@ class Integration:
     # The libraries whose calls OpenInference records, by their names in `openinference.instrumentation`.
     instrumentors: Sequence[str] = ()
 
+    _namespaces: Namespaces
+    _homes: OrderedDict[str | None, Namespace]  # where each key was last seen
+    _patched: set[tuple[type, str]]
+
     def install(self) -> None:
         """Calls `trace`, `trace_upkeep` and `trace_turns` for the framework's methods. It runs once."""
         raise NotImplementedError(f"{type(self).__name__} must define install")
@@ -99,7 +103,7 @@ class Integration:
             return
         prefix = tuple(map(str, namespace)) or self._homes.get(key, ())
         place = self._namespaces.place(prefix)
-        with within_run(self.source, scope=user or place.scope, input=query):
+        with within_run(self._namespaces.source, scope=user or place.scope, input=query):
             asked_for(user)
             with placed(mt.memory_read(key=key, query=query, complete=complete), place) as read:
                 yield functools.partial(self._found, read, prefix)
@@ -122,7 +126,7 @@ class Integration:
                 self._record(changes, began, None, failure)
 
     def written_later(self) -> Callable[[list[Memory]], None]:
-        """For a store that tells only later what it saved. The function records it as written here and now."""
+        """For a store that tells only later what it saved. It is recorded as written here and now."""
         now = _now()
         return mt.bind(lambda changes: self._record(changes, now, now, None))
 
@@ -130,12 +134,10 @@ class Integration:
     def _instrument(
         cls, *, scope: Callable[..., object] | None = None, shared: Shared = (), calls: bool = True
     ) -> None:
-        is_new = cls not in _installed
-        self = cls() if is_new else _installed[cls]
+        self = _installed.get(cls) or cls()
         self._namespaces = Namespaces(self.source or cls.__name__.lower(), scope, shared)
-        if is_new:
-            self._homes: OrderedDict[str | None, Namespace] = OrderedDict()
-            self._patched: set[tuple[type, str]] = set()
+        if cls not in _installed:
+            self._homes, self._patched = OrderedDict(), set()
             self.install()
             _installed[cls] = self
         _instrumentors.record(cls.__qualname__, self.instrumentors if calls else ())

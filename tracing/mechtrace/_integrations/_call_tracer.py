@@ -1,4 +1,4 @@
-"""The tracer that OpenInference's instrumentors are given. No sampler or limit cuts its spans, and they are masked."""
+"""The tracer that OpenInference's instrumentors are given. Its spans are masked, and never sampled or cut."""
 
 import contextlib
 import json
@@ -45,18 +45,25 @@ class CallTracer(trace.Tracer):
             yield span
 
 
-class _CallSpan(trace.NonRecordingSpan):
+class _CallSpan(trace.Span):
     def __init__(self, recorder: Recorder, library: str, name: str, context: otel.Context | None) -> None:
         position = _context.current()
         self._open = recorder.start(
             recorder.capture.name(name), position if context is None else position._replace(context=context)
         )
-        super().__init__(self._open.live.get_span_context())
         self._recorder, self._library, self._run = recorder, library, current_run()
         self.name, self.start_time, self.status = name, self._open.start, trace.Status()
         self.attributes: dict[str, Any] = {}
         self._errors: list[BaseException] = []
         self._ended = False
+        if self._run is not None:
+            self._run.calls.instrumented += 1
+
+    def get_span_context(self) -> trace.SpanContext:
+        return self._open.live.get_span_context()
+
+    def add_event(self, *_: Any, **__: Any) -> None:
+        """The instrumentors mark only such moments as a stream's first token."""
 
     def is_recording(self) -> bool:
         return not self._ended
@@ -85,6 +92,8 @@ class _CallSpan(trace.NonRecordingSpan):
     def _finish(self, recorder: Recorder) -> None:
         capture, run = recorder.capture, self._run
         kept = _lighter(self.attributes)
+        if run is not None:
+            run.calls.instrumented -= 1
         if not recorder.samples(run.scope if run else names.DEFAULT_SCOPE) or (
             run is None and names.KIND in kept
         ):

@@ -24,7 +24,7 @@ _wanted: dict[str, tuple[str, ...]] = {}  # the libraries whose calls each integ
 
 
 def record(integration: str, libraries: Iterable[str]) -> None:
-    """Each library is named as in `openinference.instrumentation`. Those named before are recorded no more."""
+    """Each library is named as in `openinference.instrumentation`. This replaces an earlier list."""
     _wanted[integration] = tuple(libraries)
     for library in _wanted[integration]:
         try:

@@ -21,7 +21,7 @@ _SUMMARY = re.compile("summar|history|transcript")
 
 
 def load(loop: Any) -> None:
-    """Records the history. If the turn gets any other, it is not saved: the thread would lose the real one."""
+    """Records the history. A turn that gets any other is not saved, or the thread would lose the real one."""
     can_change = all(hasattr(loop, name) for name in _SAVERS)
     stored = {name: one.get() for name, one in loop.channels.items() if one.is_available()}
     changed: dict[str, Any] = {}

@@ -99,7 +99,7 @@ def take_scope(scope: object) -> None:
 
 
 def asked_for(user: object) -> None:
-    """Notes the user that a call names. That is the run's user too, unless the run is said to be another's."""
+    """Notes the user that a call names. That is the run's too, unless the run is said to be another's."""
     if user not in (None, "") and (run := current_run()) is not None:
         name = _recorder.capture().name(user)
         if not run.owner_given or name == run.scope:

@@ -91,7 +91,7 @@ class TracedTurn:
 
 
 def as_turn(method: Any, begin: Callable[[tuple[Any, ...], dict[str, Any]], TracedTurn]) -> Any:
-    """A plain method may return a coroutine or a stream, as Agno's do. The turn then lasts as long as that."""
+    """A plain method may return a coroutine or a stream, as Agno's do. The turn lasts as long as that."""
     kinds = (inspect.isasyncgenfunction, inspect.isgeneratorfunction, inspect.iscoroutinefunction)
     if any(is_kind(method) for is_kind in kinds):
         return traced(method, begin)

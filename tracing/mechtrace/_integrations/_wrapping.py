@@ -114,7 +114,7 @@ def with_subclasses(base: type[Any], patch: Callable[[type], None]) -> None:
             for one in _patches[base]:
                 one(cls)
 
-        base.__init_subclass__ = classmethod(patch_later_one)  # type: ignore[assignment,method-assign]
+        base.__init_subclass__ = classmethod(patch_later_one)  # type: ignore[assignment]
     _patches.setdefault(base, []).append(patch)
     pending = [base]
     while pending:

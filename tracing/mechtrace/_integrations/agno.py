@@ -1,7 +1,7 @@
 """Agno: the runs of agents and teams, and the user memories in any of its databases."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agno.agent import Agent
@@ -96,15 +96,17 @@ def _reply(outputs: list[Any]) -> object:
     return "".join(str(one.content or "") for one, event in zip(outputs, events, strict=True) if event == own)
 
 
-def _memory(stored: UserMemory | dict[str, Any]) -> Memory:
-    fields = stored if isinstance(stored, dict) else vars(stored)
+def _memory(stored: UserMemory | Mapping[str, Any]) -> Memory:
+    fields = stored if isinstance(stored, Mapping) else vars(stored)
     return Memory(fields.get("memory_id"), fields.get("memory"), [fields.get("user_id") or "default"], stored)
 
 
 def _rebuilt(memory: Memory) -> UserMemory:
     if memory.original is None:
         return UserMemory(memory.content, memory.key, user_id=next(iter(memory.namespace or ()), None))
-    stored = UserMemory.from_dict(memory.original) if isinstance(memory.original, dict) else memory.original
+    stored = (
+        UserMemory.from_dict({**memory.original}) if isinstance(memory.original, Mapping) else memory.original
+    )
     return dataclasses.replace(stored, memory=memory.content)
 
 

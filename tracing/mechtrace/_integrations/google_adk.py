@@ -35,7 +35,7 @@ class GoogleAdk(Integration):
         with self.reading([call.arguments["app_name"], user], query=query, user=user) as found:
             yield
             entries = call.result.memories
-            facts = [Memory(one.id, _text(one.content), None, one) for one in entries if _is_fact(one)]
+            facts = [Memory(_key(one), _text(one.content), None, one) for one in entries if _is_fact(one)]
             given = found(facts, _rebuilt) + _history(query, [one for one in entries if not _is_fact(one)])
             ranks = {id(one): rank for rank, one in enumerate(entries)}
             call.result.memories = sorted(given, key=lambda one: ranks.get(id(one), len(ranks)))
@@ -75,6 +75,11 @@ def _reply(events: list[Any]) -> object:
         return RuntimeError(events[-1].error_message or events[-1].error_code)
     answers = (_text(one.content) for one in reversed(events) if one.is_final_response())
     return next(filter(None, answers), None)
+
+
+def _key(entry: MemoryEntry) -> str | None:
+    """The SQLite service's own ids are row numbers, which no write is told."""
+    return entry.custom_metadata.get("event_id") or entry.id
 
 
 def _is_fact(entry: Any) -> bool:

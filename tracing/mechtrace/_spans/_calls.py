@@ -69,7 +69,7 @@ class Step(Block):
         return _texts(capture, {names.INPUT: self._fields.get("input")})
 
     def _closing(self, capture: Capture) -> Attributes:
-        return _texts(capture, {names.OUTPUT: self.output})
+        return _texts(capture, {names.OUTPUT: _responses.body_of(self.output)})
 
 
 class Run(Step):
@@ -113,6 +113,12 @@ class Run(Step):
             _journal.event(span.rerun, "run", id=self.id, scope=self._state.scope)
         return self._state
 
+    def _returned(self, value: Any) -> Any:
+        super()._returned(
+            _responses.body_of(value)
+        )  # a response that is kept here could never be dropped unsent
+        return value
+
     def _finish(
         self,
         recorder: Recorder,
@@ -126,7 +132,6 @@ class Run(Step):
             finish(error)
 
     def _closing(self, capture: Capture) -> Attributes:
-        self.output = _responses.body_of(self.output)
         attributes, implied = super()._closing(capture), {}
         if self._state is not None and self._kind == "run":
             self._state.open = False
