@@ -86,7 +86,7 @@ for name, saver in {"kept": InMemorySaver(), "fresh": None}.items():
     assert state == {"form": "A-17"}
 """
     done = script(RENAMING + program, r"langgraph\.pregel\._loop", "_first")
-    assert "is not recorded as a run's output: it has no _first" in done.stderr
+    assert "is not recorded as history or as output: it has no _first" in done.stderr
     assert dict(rows("store", "select name, output from runs")) == {"kept": None, "fresh": '{"form":"A-17"}'}
 
 

@@ -29,7 +29,7 @@ _OF_AN_EVENT = (
     *("kind", "scope", "scope_unsure", "key", "source"),
     *("retires", "expires_ns", "clears", "patch", "complete", "frozen"),
 )
-_ATTRIBUTES = (names.SKILL_TOOLS, names.UNDONE, names.NAMESPACE, names.REFRESHES)
+_ATTRIBUTES = (names.SKILL_TOOLS, names.UNDONE, names.NAMESPACE, names.REFRESHES, names.INFERRED)
 
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -49,6 +49,8 @@ def tombstone(stored: Row, known: Row) -> Row:
     row |= {"detail": REMNANT_DETAIL, "rest": b"", "status_code": 2 if known["failed"] else 0}
     row |= {"run_id": known["run_id"], "run_scope": known["run_scope"]}
     attributes: dict[str, Any] = {PRUNED: True}
+    if known["shown"] is not None:
+        known, attributes[names.INFERRED] = known | known["shown"], True
     if known["kind"] in names.READ_KINDS | names.WRITE_KINDS:
         row |= {column: known[column] for column in _OF_AN_EVENT}
         attributes |= _lineage_attributes(stored)

@@ -72,4 +72,4 @@ def test_an_inferred_read_shows_a_conflict_and_can_be_pruned(story):
     story.act(prompt="My desk number is 4-117. My desk number is now 6-020")
     assert [one["kind"] for one in story.findings()] == ["conflict"]
     cli("prune", "--older-than", "1d", "--store", story.store)
-    assert rows(story.store, "select count(*) from versions where traced") == [(2,)]
+    assert rows(story.store, "select later_runs_reading from versions") == [(1,), (1,)]

@@ -94,6 +94,7 @@ def test_withhold_replace_and_blame(store, make):
 def test_an_async_database_and_a_failed_run(store, make):
     async def main():
         agent = make(AsyncSqliteDb(db_file="async.db"))
+        await agent.db._create_all_tables()
         await agent.db.upsert_user_memory(UserMemory("My desk number is 4-117.", user_id="ana"))
         assert "4-117" in (await agent.arun("Where do I sit?", user_id="ana")).content
         [memory] = await agent.db.get_user_memories("ana")
@@ -106,3 +107,12 @@ def test_an_async_database_and_a_failed_run(store, make):
         pass
     Agent(model=OpenAIChat("m", base_url=closed, api_key="none", max_retries=0), telemetry=False).run("Hello")
     assert rows(store, "select input from runs where failed") == [("Hello",)]
+
+
+def test_a_write_that_the_database_drops_in_silence_is_a_failed_one(store, make):
+    class Dropping(SqliteDb):
+        def upsert_user_memory(self, memory, deserialize=True):
+            return None
+
+    make(Dropping(db_file="dropping.db")).run("My desk number is 4-117.", user_id="ana")
+    assert rows(store, "select kind from findings") == [("failed_write",)]

@@ -156,12 +156,13 @@ def test_run_keeps_the_environments_own_start_up_and_imports_no_framework(tmp_pa
     assert subprocess.run(words, capture_output=True, text=True).stdout.split()[-2:] == ["mine", "False"]
 
 
-def with_openai(url, question, **options):
+def with_openai(url, question, tries=1):
     client, messages = openai.OpenAI(base_url=url, api_key="none"), [{"role": "user", "content": question}]
     tools = [{"type": "function", "function": BOOK}]
     reply = client.chat.completions.create(model="m", messages=messages, tools=tools).choices[0].message
     messages += [reply, {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "desk is free"}]
-    list(client.chat.completions.create(model="m", messages=messages, tools=tools, stream=True))
+    for _ in range(tries):
+        list(client.chat.completions.create(model="m", messages=messages, tools=tools, stream=True))
 
 
 def with_anthropic(url, question):
@@ -283,3 +284,15 @@ def test_the_clients_own_spans_do_not_take_the_place_of_those_with_the_prompt(ur
     )
     calls = "select r.name, s.input from spans s join runs r using (run_id) where kind = 'llm'"
     assert rows(None, calls) == [("request", "Book")]
+
+
+def test_a_prompt_that_is_sent_again_adds_no_tool_call_and_redact_sees_any_letter(store, url):
+    mt.init(store, redact=lambda text: text.replace("Zoë", "[name]"))
+    mt.instrument("openai")
+    with mt.run("turn"):
+        with_openai(url, "Book", tries=2)
+        openai.OpenAI(base_url=url, api_key="none").chat.completions.create(
+            model="m", messages=[], user="Zoë"
+        )
+    assert rows(store, CALLS) == [("llm", 4), ("tool", 1)]
+    assert "Zo" not in str(rows(store, "select attributes from spans"))

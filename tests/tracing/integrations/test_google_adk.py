@@ -45,7 +45,11 @@ def taught(tool, memory):
     runner = Runner(
         app_name="desks", agent=agent, session_service=InMemorySessionService(), memory_service=memory
     )
-    for text in ("My desk number is 4-117.", "My desk number is now 6-020."):
+    for text in (
+        *["Thanks, that is all for today."] * 2,
+        "My desk number is 4-117.",
+        "My desk number is now 6-020.",
+    ):
         asyncio.run(chat(runner, text))
     return runner
 
@@ -53,8 +57,8 @@ def taught(tool, memory):
 @pytest.mark.parametrize(
     ("tool", "memory", "calls"),
     [
-        (preload_memory, InMemoryMemoryService, [("llm", 4)]),
-        (load_memory, lambda: SqliteMemoryService("memory.db"), [("llm", 6), ("tool", 2)]),
+        (preload_memory, InMemoryMemoryService, [("llm", 6)]),
+        (load_memory, lambda: SqliteMemoryService("memory.db"), [("llm", 8), ("tool", 2)]),
     ],
 )
 def test_one_line_gives_a_finding(store, tool, memory, calls):

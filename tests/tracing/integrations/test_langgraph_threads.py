@@ -1,5 +1,6 @@
 """A checkpointer's thread is session history."""
 
+import uuid
 from pathlib import Path
 
 import pytest
@@ -97,3 +98,35 @@ def test_blames_rerun_gets_the_earlier_turns_and_adds_none():
     assert [(one.channel, one.excerpt) for one in verdict.culprits] == [("session", "user: My desk is 4-117")]
     count = "from chat import *; print(len(graph.get_state(THREAD).values['messages']))"
     assert script(count).stdout == "8\n"
+
+
+def test_a_rerun_keeps_the_turns_of_a_thread_that_it_began(store):
+    mt.instrument("langgraph")
+    graph, lengths = graph_of(lambda state: {}), set()
+
+    def attempt():
+        thread = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        lengths.add(tuple(len(graph.invoke({"messages": text}, thread)["messages"]) for text in "abc"))
+        return False
+
+    ma.blame(attempt, budget=1)
+    assert lengths == {(1, 2, 3)}
+
+
+def test_forget_reaches_a_leak_in_the_readers_later_turns(store):
+    mt.instrument("langgraph")
+    db, code = InMemoryStore(), "The door code at my cafe is 4417"
+    graph_of(lambda state: db.put(("memories", "bob"), "k", {"content": code})).invoke(
+        {"messages": "Hi"}, {"configurable": {"thread_id": "b", "user_id": "bob"}}
+    )
+    turns = iter(
+        [
+            lambda: {"messages": [("ai", db.search(("memories",))[0].value["content"])]},
+            lambda: db.put(("memories", "ana"), "k", {"content": "Likes tea"}),
+        ]
+    )
+    graph = graph_of(lambda state: next(turns)())
+    for text in ("Code?", "I like tea"):
+        graph.invoke({"messages": text}, THREAD)
+    ma.forget(store, scope="bob")
+    assert "4417" not in str(rows(store, "select output from runs union all select content from reads"))

@@ -150,3 +150,40 @@ def test_the_support_agents_faults_are_all_found_from_one_line_and_one_is_proved
     [run] = next(one["run_ids"] for one in found if one["kind"] == "conflict")
     verdict = cli_json("blame", run, "--agent", f"{EXAMPLE}:agent", "--expect", "Antwerp", "--yes")
     assert ["Ghent" in culprit["excerpt"] for culprit in verdict["culprits"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("user", "label", "writer", "leaks"),
+    [
+        ("pam", "user_pam", None, True),
+        ("al@x.org", "al@x_org", None, True),
+        ("7", "7", "7", True),
+        ("7", "7", "8", False),
+    ],
+)
+def test_an_id_may_be_respelt_and_a_number_must_be_shown_to_be_one(store, db, user, label, writer, leaks):
+    turn(writer, lambda: db.put(("things", label), "k", CODE))
+    turn(user)
+    turn("8", lambda: db.search(("things",)))
+    assert (("scope_leak", "other_user", "8", True) in problems(store)) == leaks
+
+
+def test_langmems_manager_does_not_make_a_memory_read(store, db):
+    from langchain_core.language_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+    from langmem import create_memory_store_manager
+
+    class Extractor(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    fact = AIMessage("", tool_calls=[{"name": "Memory", "args": {"content": "Likes tea"}, "id": "1"}])
+    model = Extractor(messages=iter([fact, *[AIMessage("")] * 3]))
+    manager = create_memory_store_manager(model, namespace=("memories", "ana"), store=db)
+    for _ in range(4):
+        turn("ana")
+        manager.invoke({"messages": [("user", "I like tea")]})
+    assert (problems(store), len(rows(store, "from runs"))) == (
+        [("never_read", "not_consulted", "memories/ana", True)],
+        4,
+    )

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from mechtrace import _conventions as names
@@ -37,10 +37,10 @@ def last_question(attributes: Attributes) -> str | None:
     return _text(asked[-1]) if asked else None
 
 
-def answered_tools(attributes: Attributes) -> Iterator[dict[str, Any]]:
-    """A tool span's attributes for each result that a prompt brings, since the model last spoke."""
+def answered_tools(attributes: Attributes) -> list[tuple[str, dict[str, Any]]]:
+    """The id and attributes of each tool call whose result a prompt brings, since the model last spoke."""
     calls: dict[str, dict[str, Any]] = {}
-    results: list[dict[str, Any]] = []
+    results: list[tuple[str, dict[str, Any]]] = []
     for message in _messages(attributes):
         for found in filter(None, map(_CALL_ID.fullmatch, message)):
             name, arguments = (message.get(f"{found[1]}function.{part}") for part in ("name", "arguments"))
@@ -48,8 +48,9 @@ def answered_tools(attributes: Attributes) -> Iterator[dict[str, Any]]:
         if message.get("role") == "assistant":
             results = []
         elif (call := calls.get(message.get("tool_call_id", ""))) is not None:
-            results.append(call | {names.OPENINFERENCE_KIND: "TOOL", OUTPUT: _text(message)})
-    yield from results
+            answer = {names.OPENINFERENCE_KIND: "TOOL", OUTPUT: _text(message)}
+            results.append((message["tool_call_id"], call | answer))
+    return results
 
 
 def _messages(attributes: Attributes) -> list[dict[str, Any]]:

@@ -18,25 +18,43 @@ class CallLog:
     open: dict[str, int] = field(default_factory=dict)  # how many of mechtrace's own are going on
     instrumented: int = 0  # how many spans are open of the instrumentors that mechtrace started
     model_ended: int | None = None
-    tool_since_model: bool = False
+    unanswered: dict[str, int] = field(default_factory=dict)  # calls whose result no prompt has brought yet
+    answered: set[str] = field(default_factory=set)  # the ids of those whose result one has
 
     def begin_own(self, called: str, start: int) -> None:
         self.open[called] = self.open.get(called, 0) + 1
-        self.began.setdefault(called, {})[_OWN] = start
-        self.tool_since_model |= called != MODEL
+        self._note(called, _OWN, start)
 
     def end_own(self, called: str) -> None:
         self.open[called] = self.open.get(called, 1) - 1
 
-    def is_new(self, called: str, library: str, start: int, has_input: bool) -> bool:
-        """Notes another library's span as it ends. False if some other span stands for its call."""
-        began = self.began.setdefault(called, {})
-        if (
-            called == MODEL and not has_input
-        ):  # a client may have spans of its own that hold no text, as Anthropic's does
+    def admit(self, called: str, library: str, start: int, has_input: bool) -> bool:
+        """Notes another library's span as it ends, unless some other span stands for its call."""
+        # A client may have spans of its own that hold no text, as Anthropic's does.
+        if called == MODEL and not has_input:
             return not (self.instrumented or self.open.get(called))
-        if self.open.get(called) or any(ns >= start for name, ns in began.copy().items() if name != library):
+        others = [ns for name, ns in self.began.get(called, {}).copy().items() if name != library]
+        if self.open.get(called) or max(others, default=0) >= start:
             return False
-        began[library] = start
-        self.tool_since_model |= called != MODEL
+        self._note(called, library, start)
         return True
+
+    def admit_result(self, call_id: str, tool: str) -> bool:
+        """Notes a tool's result in a prompt. False if its call has a span, or it was brought before."""
+        if call_id in self.answered:
+            return False
+        self.answered.add(call_id)
+        called = next((one for one in self.unanswered.copy() if _bare(one) == _bare(f"tool {tool}")), "")
+        waiting = self.unanswered.pop(called, 0)
+        if waiting > 1:
+            self.unanswered[called] = waiting - 1
+        return not waiting
+
+    def _note(self, called: str, library: str, start: int) -> None:
+        self.began.setdefault(called, {})[library] = start
+        self.unanswered[called] = self.unanswered.get(called, 0) + 1
+
+
+def _bare(name: str) -> str:
+    """A framework may offer the tool "Book desk" as book_desk."""
+    return "".join(filter(str.isalnum, name.lower()))

@@ -1,6 +1,8 @@
 """Works with the application's TracerProvider, if it has one, without replacing or reconfiguring it."""
 
+import contextlib
 import copy
+import json
 import os
 import random
 import socket
@@ -81,7 +83,8 @@ def resource_of(provider: sdk.TracerProvider) -> Resource:
 class ApplicationSpans(sdk.SpanProcessor):
     """Passes on the application's spans that start inside a run, so that its call tree is whole."""
 
-    # An integration sets this, to keep the model calls of a client library outside runs too.
+    # An integration sets these: whether a library is a model's client, and is kept outside runs too.
+    is_client: ClassVar[Callable[[str], bool]] = staticmethod(lambda library: False)
     is_wanted: ClassVar[Callable[[str], bool]] = staticmethod(lambda library: False)
 
     def __init__(self, keep: Callable[[sdk.ReadableSpan, RunState | None, bool], None]) -> None:
@@ -133,9 +136,17 @@ def masked_attributes(attributes: Mapping[str, object] | None, capture: Capture)
             return value
         if isinstance(value, list | tuple):
             return [masked(key, item) for item in value]
-        return capture.name(value) if key in _NAMES_NOT_TEXT else capture.text(value)
+        return capture.name(value) if key in _NAMES_NOT_TEXT else capture.text(_unescaped(value))
 
     return {capture.name(key): masked(key, value) for key, value in (attributes or {}).items()}
+
+
+def _unescaped(value: object) -> object:
+    """JSON may spell a letter as \\u00eb, in which `redact` would not know a name."""
+    if isinstance(value, str) and "\\u" in value and value.startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.dumps(json.loads(value), ensure_ascii=False)
+    return value
 
 
 def masked_events(span: sdk.ReadableSpan, capture: Capture) -> list[sdk.Event]:

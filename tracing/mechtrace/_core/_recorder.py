@@ -236,23 +236,26 @@ class Recorder:
     ) -> dict[str, Any]:
         """What is kept of another library's span. One that repeats a call is only a step."""
         called, log = _call_attributes.called(given), CallLog() if run is None else run.calls
-        if called is not None and not log.is_new(
+        if called is not None and not log.admit(
             called, library, span.start, _call_attributes.has_input(given)
         ):
             given = {names.KIND: "step"}
-        elif called == MODEL and _provider.ApplicationSpans.is_wanted(library):
-            if not log.tool_since_model:
-                self._add_tools_answered(given, span, run)
-            log.model_ended, log.tool_since_model = span.end or self.now(), False
+        elif called == MODEL and _provider.ApplicationSpans.is_client(library):
+            self._add_tools_answered(given, span, run, log)
+            log.model_ended = span.end or self.now()
             if run is None and (question := _call_attributes.last_question(given)):
                 given = {**given, _call_attributes.INPUT: question}  # the call is a run, and this its input
         return _provider.masked_attributes(given, self.capture) | _place_in(run)
 
-    def _add_tools_answered(self, given: Mapping[str, Any], call: OpenSpan, run: RunState | None) -> None:
+    def _add_tools_answered(
+        self, given: Mapping[str, Any], call: OpenSpan, run: RunState | None, log: CallLog
+    ) -> None:
         """An agent that calls its tools itself shows them only in its next prompt."""
         ids = call.live.get_span_context()
-        began = min(call.start, (run and run.calls.model_ended) or call.start)
-        for tool in _call_attributes.answered_tools(given):
+        began = min(call.start, log.model_ended or call.start)
+        for call_id, tool in _call_attributes.answered_tools(given):
+            if not log.admit_result(call_id, tool[_call_attributes.TOOL_NAME]):
+                continue
             span = sdk.ReadableSpan(
                 self.capture.name(tool[_call_attributes.TOOL_NAME]),
                 trace.SpanContext(ids.trace_id, _provider.IDS.generate_span_id(), False, ids.trace_flags),

@@ -14,9 +14,12 @@ from typing import Any
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import MAX_TEXT
 from mechtrace._capture._content import as_text
+from mechtrace._capture._values import decoded, mapping
 from mechtrace._core import _context, _propagation, _recorder
 from mechtrace._core._context import RunState
 from mechtrace._core._imports import when_imported
+
+_TEXT_FIELDS = ("content", "text", "token", "delta")
 
 Finish = Callable[[BaseException | None], None]
 Inside = Callable[[], contextlib.AbstractContextManager[None]]
@@ -122,7 +125,10 @@ def _text_of(chunk: Any, is_events: bool) -> str:
 
 
 def _data_in(events: str) -> Iterator[str]:
-    return (line[5:].removeprefix(" ") for line in events.splitlines() if line.startswith("data:"))
+    for line in events.splitlines():
+        if line.startswith("data:") and (data := line[5:].removeprefix(" ")) != "[DONE]":
+            fields = mapping(decoded(data))
+            yield next((fields[name] for name in _TEXT_FIELDS if isinstance(fields.get(name), str)), data)
 
 
 def _patch_tasks(module: ModuleType) -> None:

@@ -1,6 +1,7 @@
 """`mechtrace run`: traces each supported framework that a program imports, with no change to its code."""
 
 import builtins
+import os
 import sys
 import threading
 from pathlib import Path
@@ -31,7 +32,7 @@ _FRAMEWORKS: dict[str, Any] = {
 
 
 def install() -> None:
-    mt.init()
+    mt.init(capture="hash" if os.environ.get("MECHTRACE_CAPTURE") == "hash" else None)
     original, waiting, busy = builtins.__import__, dict(_FRAMEWORKS), threading.Lock()
 
     def import_and_trace(*args: Any, **kwargs: Any) -> Any:

@@ -52,7 +52,7 @@ class Integration:
     instrumentors: Sequence[str] = ()
 
     _namespaces: Namespaces
-    _homes: OrderedDict[str | None, Namespace]  # where each key was last seen
+    _last_seen: OrderedDict[str | None, Namespace]  # where each key was last seen
     _patched: set[tuple[type, str]]
 
     def install(self) -> None:
@@ -101,7 +101,7 @@ class Integration:
         if is_own_work():
             yield lambda memories, _: [memory.original for memory in memories]
             return
-        prefix = tuple(map(str, namespace)) or self._homes.get(key, ())
+        prefix = tuple(map(str, namespace)) or self._last_seen.get(key, ())
         place = self._namespaces.place(prefix)
         with within_run(self._namespaces.source, scope=user or place.scope, input=query):
             asked_for(user)
@@ -114,16 +114,16 @@ class Integration:
 
         In a rerun that must not write, this sets `call.skipped`, and the caller gets `call.result` as it is.
         """
-        call.skipped, changes, began, failure = not mt.writes_allowed(), list[Memory](), _now(), None
+        call.skipped, changes, began = not mt.writes_allowed(), list[Memory](), _now()
         with joining_run(user):
             asked_for(user)
             try:
                 yield changes
             except Exception as error:
-                failure = error
+                call.error = error
                 raise
             finally:
-                self._record(changes, began, None, failure)
+                self._record(changes, began, None, call.error)
 
     def written_later(self) -> Callable[[list[Memory]], None]:
         """For a store that tells only later what it saved. It is recorded as written here and now."""
@@ -137,7 +137,7 @@ class Integration:
         self = _installed.get(cls) or cls()
         self._namespaces = Namespaces(self.source or cls.__name__.lower(), scope, shared)
         if cls not in _installed:
-            self._homes, self._patched = OrderedDict(), set()
+            self._last_seen, self._patched = OrderedDict(), set()
             self.install()
             _installed[cls] = self
         _instrumentors.record(cls.__qualname__, self.instrumentors if calls else ())
@@ -147,18 +147,19 @@ class Integration:
             self._patched.add((cls, method))
             with_subclasses(cls, patch)
 
-    def _home_of(self, memory: Memory, default: Namespace = ()) -> Namespace:
+    def _namespace_of(self, memory: Memory, default: Namespace = ()) -> Namespace:
         if memory.namespace is None:
-            return self._homes.get(memory.key, default)
+            return self._last_seen.get(memory.key, default)
         namespace = tuple(map(str, memory.namespace))
-        return namespace if memory.key is None else remember(self._homes, memory.key, namespace)
+        return namespace if memory.key is None else remember(self._last_seen, memory.key, namespace)
 
     def _found(
         self, read: Read, prefix: Namespace, memories: Iterable[Memory], rebuild: Callable[[Memory], Any]
     ) -> list[Any]:
-        homes = [(memory, self._home_of(memory, prefix)) for memory in memories]
+        located = [(memory, self._namespace_of(memory, prefix)) for memory in memories]
         live = [
-            Hit(m.key, m.content, self._namespaces.place(home), m, {*prefix} <= {*home}) for m, home in homes
+            Hit(m.key, m.content, self._namespaces.place(where), m, {*prefix} <= {*where})
+            for m, where in located
         ]
         hits = _searches.returned(read, live) if read.key is None else _searches.looked_up(read, live)
         given = []
@@ -166,8 +167,8 @@ class Integration:
             if hit.live is not None and hit.content is hit.live.content:
                 given.append(hit.live.original)
             else:
-                home = self._namespaces.namespace(hit.place, prefix)
-                given.append(rebuild(Memory(hit.key, hit.content, home, hit.live and hit.live.original)))
+                where = self._namespaces.namespace(hit.place, prefix)
+                given.append(rebuild(Memory(hit.key, hit.content, where, hit.live and hit.live.original)))
         return given
 
     def _record(
@@ -177,7 +178,7 @@ class Integration:
             block: Write | Delete = mt.memory_write(key=memory.key, content=memory.content)
             if memory.content is None:
                 block = mt.memory_delete() if memory.key is None else mt.memory_delete(key=memory.key)
-            skippable(placed(block, self._namespaces.place(self._home_of(memory))))._begin(None)  # type: ignore[type-var]
+            skippable(placed(block, self._namespaces.place(self._namespace_of(memory))))._begin(None)  # type: ignore[type-var]
             if block._open is not None:
                 block._open[1].start, block._open[1].end = began, ended and ended + number
             block._end(failure)

@@ -1,7 +1,6 @@
 """The tracer that OpenInference's instrumentors are given. Its spans are masked, and never sampled or cut."""
 
 import contextlib
-import json
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import Event
 
 from mechtrace import _conventions as names
+from mechtrace._capture._content import as_text
 from mechtrace._capture._values import decoded, mapping
 from mechtrace._core import _context, _provider, _recorder
 from mechtrace._core._call_attributes import INPUT, OUTPUT, TOOL_NAME
@@ -121,7 +121,7 @@ def _lighter(attributes: dict[str, Any]) -> dict[str, Any]:
         if f"llm.{parts}_messages.0.message.role" in kept:
             kept.pop(whole, None)
     if parameters := mapping(decoded(kept.get(_PARAMETERS))):
-        kept[_PARAMETERS] = json.dumps({name: one for name, one in parameters.items() if name != "tools"})
+        kept[_PARAMETERS] = as_text({name: one for name, one in parameters.items() if name != "tools"})
     # LangChain gives a tool's result inside the whole message that carries it.
     message = mapping(decoded(kept.get(OUTPUT))) if kind == "TOOL" else {}
     if message.get("type") == "tool" and "content" in mapping(message.get("data")):

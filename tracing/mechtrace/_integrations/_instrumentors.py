@@ -94,12 +94,18 @@ def _library_in(scope: str) -> str:
     return scope.split(".")[2] if scope.startswith((_OPENINFERENCE, _OPENLLMETRY)) else ""
 
 
-def _is_wanted_client(scope: str) -> bool:
+def _is_client(scope: str) -> bool:
     return (library := _library_in(scope)) in _CLIENTS and _is_wanted(library)
+
+
+def _is_wanted_client(scope: str) -> bool:
+    """Only the client's own integration records outside runs, where no `forget` can reach."""
+    return (library := _library_in(scope)) in _wanted.get(library, ()) and library in _CLIENTS
 
 
 @functools.cache
 def _install() -> None:
+    _provider.ApplicationSpans.is_client = _is_client
     _provider.ApplicationSpans.is_wanted = _is_wanted_client
     replace_method(sdk.Tracer, "start_span", through(_start_span))
 

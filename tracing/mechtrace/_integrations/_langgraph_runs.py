@@ -39,7 +39,7 @@ class _GraphCall(TracedTurn):
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.carried: dict[str, Any] | None = None  # None while it is unknown
         given = dict(zip(("graph", "input", "config"), args, strict=False)) | kwargs
-        super().__init__(lambda: self._describe(given), scope_is_user=False)
+        super().__init__(lambda: None if is_own_work() else self._describe(given), scope_is_user=False)
         if self._run is not None:
             _starting[self._run.id] = self
             self._stack.callback(_starting.pop, self._run.id, None)
@@ -49,8 +49,8 @@ class _GraphCall(TracedTurn):
         if not graph.checkpointer:
             self.carried = {}
         settings = _settings(graph.config, given.get("config"), given.get("context"))
-        names = sorted((name for name in settings if name.endswith("user_id")), key=len)
-        user = next((settings[name] for name in names if settings[name] not in (None, "")), None)
+        users = {str(value) for name, value in settings.items() if name.endswith("user_id")}
+        user = settings.get("user_id", users.pop() if len(users) == 1 else None)
         thread = settings.get("thread_id") if traces_threads else None
         return Turn(graph.get_name(), _input_of(given.get("input")), user, thread, self._reply)
 

@@ -11,6 +11,7 @@ import json
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from types import ModuleType
 from typing import Any
 
 import orjson
@@ -19,6 +20,7 @@ from langgraph.store.base.batch import AsyncBatchedBaseStore
 
 import mechtrace as mt
 from mechtrace._core import _recorder
+from mechtrace._core._imports import when_imported
 from mechtrace._integrations import _searches
 from mechtrace._integrations._namespaces import Namespace, Namespaces, placed
 from mechtrace._integrations._searches import Hit
@@ -30,7 +32,14 @@ from mechtrace._integrations._shared import (
     skippable,
     within_run,
 )
-from mechtrace._integrations._wrapping import Call, arguments, side_by_side, trace_method, with_subclasses
+from mechtrace._integrations._wrapping import (
+    Call,
+    arguments,
+    is_own_work,
+    side_by_side,
+    trace_method,
+    with_subclasses,
+)
 from mechtrace._spans._state import Delete, Read, Write
 from mechtrace._warnings import warn_once
 
@@ -44,6 +53,13 @@ _ranks: OrderedDict[str, tuple[int, ...]] = OrderedDict()
 @functools.cache
 def install() -> None:
     with_subclasses(BaseStore, _trace_class)
+    when_imported("langmem.knowledge.extraction", _trace_manager)
+
+
+def _trace_manager(module: ModuleType) -> None:
+    """LangMem's manager searches in order to revise, and the agent gets none of its hits."""
+    for name in ("invoke", "ainvoke"):
+        trace_method(module.MemoryStoreManager, name, lambda call: contextlib.nullcontext(), upkeep=True)
 
 
 def _trace_class(cls: type[Any]) -> None:
@@ -56,6 +72,9 @@ def _trace_class(cls: type[Any]) -> None:
 def _single(call: Call) -> Iterator[None]:
     method = call.method.removeprefix("a")
     call.skipped = method in ("put", "delete") and not mt.writes_allowed()
+    if method in ("get", "search") and is_own_work():
+        yield
+        return
     op = _op_of(method, call)
     with _spans(call.target, [op]) as (block,):
         yield
@@ -73,7 +92,7 @@ def _batch(call: Call) -> Iterator[None]:
         call.args = ([ops[n] for n in real], *call.args[1:])
     else:
         call.kwargs["ops"] = [ops[n] for n in real]
-    traced = {n: op for n, op in enumerate(ops) if isinstance(op, StateOp)}
+    traced = {n: op for n, op in enumerate(ops) if isinstance(op, PutOp if is_own_work() else StateOp)}
     with _spans(call.target, list(traced.values())) as blocks:
         yield
         given = dict(zip(real, call.result, strict=True))

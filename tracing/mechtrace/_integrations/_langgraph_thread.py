@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +10,10 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 
 import mechtrace as mt
 from mechtrace._capture._content import as_text
+from mechtrace._core import _plan
 from mechtrace._integrations import _history
 from mechtrace._integrations._history import Entry
+from mechtrace._integrations._shared import remember
 from mechtrace._spans._state import Read
 from mechtrace._warnings import warn_once
 
@@ -18,6 +21,8 @@ _ROLES = {"human": "user", "ai": "assistant"}
 _SAVERS = ("checkpointer_put_writes", "_checkpointer_put_after_previous")
 # A field that carries earlier turns in other words. Others may hold anything, such as the last query.
 _SUMMARY = re.compile("summar|history|transcript")
+
+_begun_by: OrderedDict[str, object] = OrderedDict()
 
 
 def load(loop: Any) -> None:
@@ -38,9 +43,18 @@ def load(loop: Any) -> None:
         return
     for name, value in changed.items():
         loop.channels[name] = loop.channels[name].from_checkpoint(value)
-    if can_change and any(map(bool, stored.values())) and (changed or not mt.writes_allowed()):
+    if can_change and (changed or not mt.writes_allowed()) and not _is_new(loop, stored):
         for name in _SAVERS:
             setattr(loop, name, None)
+
+
+def _is_new(loop: Any, stored: dict[str, Any]) -> bool:
+    """Whether the thread was empty, or was begun by this very rerun."""
+    thread, rerun = str(loop.config["configurable"].get("thread_id")), _plan.rerun()
+    if not any(map(bool, stored.values())):
+        remember(_begun_by, thread, rerun)
+        return True
+    return rerun is not None and _begun_by.get(thread) is rerun
 
 
 def _summary(read: Read, name: str, text: str) -> dict[str, str]:

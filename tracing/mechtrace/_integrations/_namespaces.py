@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from mechtrace._capture._content import key_text
 from mechtrace._integrations._shared import chosen_scope, current_run
+from mechtrace._integrations._wrapping import is_own_work
 from mechtrace._spans._state import Delete, Read, Write
 
 B = TypeVar("B", bound=Read | Write | Delete)
@@ -52,6 +53,7 @@ class Namespaces:
 
 def placed(block: B, place: Place) -> B:
     block._fields.update(scope=place.scope, source=place.source, namespace=place.labels)
+    block._fields["patch"] = is_own_work()  # a store's upkeep has read what it changes, with no trace of that
     if place.labels and (run := current_run()) is not None:
         run.has_namespaces = True
     return block

@@ -29,6 +29,7 @@ class Call:
     arguments: dict[str, Any] = field(default_factory=dict)  # all of them by name, with their defaults
     result: Any = None
     skipped: bool = False  # the method is not called, and `result` is returned as it is
+    error: Exception | None = None  # set this if a write failed without raising
     _looked_up: Any = None
 
     @property

@@ -1,6 +1,7 @@
 """Agno: the runs of agents and teams, and the user memories in any of its databases."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from agno.db.schemas import UserMemory
 from agno.memory import MemoryManager
 from agno.team import Team
 
+import mechtrace as mt
 from mechtrace import Call, Integration, Memory, Turn
 
 _UPKEEP = ("create_user_memories", "update_memory_task", "optimize_memories", "clear_user_memories")
@@ -60,6 +62,8 @@ class Agno(Integration):
         with self.writing(call) as changes:
             try:
                 yield
+                if given and not call.result:
+                    call.error = RuntimeError("the database stored nothing")
             finally:  # the database gives an id to a memory that has none
                 changes += map(_memory, given if isinstance(given, list) else [given])
 
@@ -76,11 +80,12 @@ class Agno(Integration):
 
 def _turn(call: Call) -> Turn:
     runner, given = call.target, call.arguments
+    paused = given.get("run_response")
     return Turn(
         runner.name or type(runner).__name__.lower(),
         getattr(given.get("input"), "content", given.get("input")),
-        given.get("user_id") or runner.user_id,
-        given.get("session_id") or runner.session_id,
+        given.get("user_id") or getattr(paused, "user_id", None) or runner.user_id,
+        given.get("session_id") or getattr(paused, "session_id", None) or runner.session_id,
         _reply,
     )
 
@@ -110,4 +115,4 @@ def _rebuilt(memory: Memory) -> UserMemory:
     return dataclasses.replace(stored, memory=memory.content)
 
 
-instrument = Agno._instrument
+instrument = functools.partial(mt.instrument, Agno)

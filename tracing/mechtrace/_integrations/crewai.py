@@ -1,5 +1,6 @@
 """CrewAI: the kickoffs of crews, agents and flows, and its `Memory` on any storage."""
 
+import functools
 import importlib.util
 import re
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from crewai import Agent, Crew, Flow
 from crewai.memory.types import MemoryMatch, MemoryRecord
 from crewai.memory.unified_memory import Memory as CrewMemory
 
+import mechtrace as mt
 from mechtrace import Call, Integration, Memory, Turn
 
 _MAX_LISTED = 10_000
@@ -123,4 +125,4 @@ def _match(memory: Memory) -> MemoryMatch:
     return MemoryMatch(record=_record(memory), score=getattr(memory.original, "score", 1.0))
 
 
-instrument = CrewAi._instrument
+instrument = functools.partial(mt.instrument, CrewAi)

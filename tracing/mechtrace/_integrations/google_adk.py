@@ -1,9 +1,11 @@
 """Google's Agent Development Kit: a runner's invocations, and any memory service.
 
-The kit's own services keep whole conversations. What the user stated there is memory. Questions and the
-agent's replies are session history: they repeat old values without saying that those still hold.
+The kit's own services keep whole conversations. What the user stated there is memory. Questions, greetings
+and the agent's replies are session history: they may repeat an old value without saying that it holds.
 """
 
+import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +19,9 @@ from mechtrace import Call, Integration, Memory, Turn
 
 # Other services extract facts on a server, and do not say which.
 _VERBATIM = {"InMemoryMemoryService", "SqliteMemoryService"}
+_NO_FACT = re.compile(
+    r"(?i)\?$|^\W*(?:thanks?|hello|hi|hey|ok|okay|yes|no|bye|good|great)\b(?!.*\b(?:i|my)\b)"
+)
 
 
 class GoogleAdk(Integration):
@@ -83,8 +88,8 @@ def _key(entry: MemoryEntry) -> str | None:
 
 
 def _is_fact(entry: Any) -> bool:
-    text = _text(entry.content).strip()
-    return entry.author in ("user", None) and bool(text) and not text.endswith("?")
+    sentences = re.findall(r"[^.!?]+[.!?]*", _text(entry.content).strip())
+    return entry.author in ("user", None) and not all(map(_NO_FACT.search, sentences))
 
 
 def _text(content: types.Content | None) -> str:
@@ -104,4 +109,4 @@ def _rebuilt(memory: Memory) -> MemoryEntry:
     )
 
 
-instrument = GoogleAdk._instrument
+instrument = functools.partial(mt.instrument, GoogleAdk)

@@ -114,9 +114,8 @@ class Run(Step):
         return self._state
 
     def _returned(self, value: Any) -> Any:
-        super()._returned(
-            _responses.body_of(value)
-        )  # a response that is kept here could never be dropped unsent
+        # A response that was kept here could never be dropped unsent, and would hold the run open.
+        super()._returned(_responses.body_of(value))
         return value
 
     def _finish(

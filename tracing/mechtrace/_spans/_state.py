@@ -181,6 +181,8 @@ class _Change(_StateBlock):
 
     def _closing(self, capture: Capture) -> Attributes:
         attributes, rerun = super()._closing(capture), _plan.rerun()
+        if self._fields.get("patch"):
+            attributes[names.PATCH] = True
         if self._skippable or self._decorates is not None:
             attributes[names.REPLAYABLE] = "skip"
         if rerun is not None and (rerun.read_only or rerun.undone):

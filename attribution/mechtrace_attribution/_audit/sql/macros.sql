@@ -38,6 +38,8 @@ CREATE MACRO _conversation(attributes) AS list_filter(
 CREATE MACRO _user_in(attributes, unsure := false) AS if(
     contains(attributes, '"mechtrace.run.user"') AND contains(attributes, '"mechtrace.run.user_unsure"') = unsure, attributes ->> '$."mechtrace.run.user"', NULL
 );
+-- A label may put "user" before an id, and LangGraph allows no full stop in one.
+CREATE MACRO _label_key(label) AS regexp_replace(regexp_replace(label, '^user[-_:]', ''), '[^\pL\pN]', '_', 'g');
 CREATE MACRO _namespace_in(attributes) AS
     if(contains(attributes, '"mechtrace.namespace"'), try(from_json(attributes -> '$."mechtrace.namespace"', '["VARCHAR"]')), NULL);
 

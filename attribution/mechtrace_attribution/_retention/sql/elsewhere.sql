@@ -35,9 +35,9 @@ found AS (
 ),
 -- A bare value, such as "yes", may be the same by chance.
 chosen AS (
-    SELECT DISTINCT f.trace_id, f.span_id, f.item, s.run_id, coalesce(r.scope, s.scope, 'default') AS reader, s.start_ns, s.key, s.query,
+    SELECT DISTINCT f.trace_id, f.span_id, f.item, s.run_id, coalesce(o.home, r.scope, s.scope, 'default') AS reader, s.start_ns, s.key, s.query,
         if(f.item IS NULL, s.records, [s.records[f.item]]) AS records
-    FROM found f JOIN _spans s USING (trace_id, span_id) LEFT JOIN _runs r ON r.run_id = s.run_id
+    FROM found f JOIN _spans s USING (trace_id, span_id) LEFT JOIN _runs r ON r.run_id = s.run_id LEFT JOIN _owners o ON o.scope = r.scope
     WHERE f.sure OR regexp_matches(s.records[coalesce(f.item, 1)].content, '\d{5}|\w@\w|[A-Za-z][-_]?\d{3}')
 )
 SELECT

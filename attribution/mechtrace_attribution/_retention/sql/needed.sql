@@ -3,7 +3,7 @@
 WITH
 going_runs AS MATERIALIZED (FROM _runs SEMI JOIN _going USING (run_id)),
 going AS MATERIALIZED (
-    FROM _events SEMI JOIN going_runs USING (run_id) WHERE NOT inferred
+    FROM _events SEMI JOIN going_runs USING (run_id)
     UNION ALL
     FROM _events SEMI JOIN _going USING (trace_id, span_id)
 ),
@@ -49,12 +49,12 @@ reading AS (
 -- What the rules know of the store as a whole: where spans were lost, who shares a scope, and when it ends.
 framing AS (
     SELECT arg_max(e.event, e.position) AS event FROM going e JOIN going_runs r USING (run_id)
-    WHERE (r.lost_reads OR r.lost_writes) AND e.scope <> r.scope GROUP BY e.run_id, e.scope
+    WHERE (r.lost_reads OR r.lost_writes) AND e.scope <> r.scope AND NOT e.inferred GROUP BY e.run_id, e.scope
     UNION (
-        SELECT arg_max(event, position) FROM going SEMI JOIN holding USING (scope) GROUP BY scope, host
+        SELECT arg_max(event, position) FROM going SEMI JOIN holding USING (scope) WHERE NOT inferred GROUP BY scope, host
         QUALIFY row_number() OVER (PARTITION BY scope ORDER BY max(position) DESC) <= 2
     )
-    UNION SELECT arg_max(event, (end_ns, position)) FROM _events
+    UNION SELECT arg_max(event, (end_ns, position)) FROM _events WHERE NOT inferred
 ),
 events AS MATERIALIZED (FROM going WHERE event IN (FROM shaping UNION FROM reading UNION FROM framing)),
 roots AS (
@@ -100,9 +100,16 @@ texts AS (
     GROUP BY event
 ),
 -- Without its text, a hit that was cut short needs its version's hash.
-matched AS (SELECT event, list({item: item, hash: version_hash}) AS matched FROM hits WHERE hash <> version_hash GROUP BY event)
+matched AS (SELECT event, list({item: item, hash: version_hash}) AS matched FROM hits WHERE hash <> version_hash GROUP BY event),
+-- Without its prompt, an inferred read has to be written down.
+shown AS (
+    SELECT event, {kind: 'memory_read', scope: min(scope), source: min(source), records: list({id: key, hash: hash} ORDER BY item)} AS shown
+    FROM hits SEMI JOIN (FROM going WHERE inferred AND NOT pruned) USING (event)
+    GROUP BY event
+)
 
-SELECT e.trace_id, e.span_id, t.texts, m.matched, e.event IN (SELECT event FROM _versions WHERE NOT traced) AS first_sight
-FROM events e LEFT JOIN texts t USING (event) LEFT JOIN matched m USING (event)
+SELECT e.trace_id, e.span_id, t.texts, m.matched, s.shown, e.event IN (SELECT event FROM _versions WHERE NOT traced) AS first_sight
+FROM events e LEFT JOIN texts t USING (event) LEFT JOIN matched m USING (event) LEFT JOIN shown s USING (event)
+QUALIFY row_number() OVER (PARTITION BY e.trace_id, e.span_id ORDER BY e.event) = 1
 UNION ALL BY NAME
 SELECT trace_id, span_id FROM going_runs SEMI JOIN roots USING (run_id) ANTI JOIN events USING (trace_id, span_id) WHERE finished

@@ -25,6 +25,6 @@ FROM (
 )
 WHERE named IS NOT NULL AND (named IS DISTINCT FROM run_scope OR run_id IS NULL)
 UNION ALL BY NAME
-SELECT DISTINCT _trace_hash(trace_id) AS trace, _unit(run_id, trace_id, span_id) AS unit, scope, _namespace_in(attributes) AS namespace
+SELECT DISTINCT _trace_hash(trace_id) AS trace, _unit(run_id, trace_id, span_id) AS unit, scope, _namespace_in(attributes) AS namespace, _is_write(kind) AS wrote
 FROM _interpreted
 WHERE scope IS NOT NULL AND contains(attributes, '"mechtrace.namespace"')

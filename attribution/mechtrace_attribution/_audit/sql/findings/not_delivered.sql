@@ -8,7 +8,7 @@ undelivered AS MATERIALIZED (
     WHERE NOT u.delivered AND u.used IS NOT TRUE AND u.from_earlier_run AND u.was_current
         AND r.finished AND NOT (r.lost_reads OR r.lost_writes)
         -- Not if it is a conversation's history, which is trimmed as a rule, nor if it was read in order to be rewritten.
-        AND NOT (u.channel = 'session' AND e.request = hash(NULL::VARCHAR, NULL::VARCHAR))
+        AND e.loads_history IS NOT TRUE
         AND NOT EXISTS (SELECT 1 FROM _changes c WHERE c.run_id = u.run_id AND c.artifact = u.artifact)
         -- Nor if it is another's, which the agent was right to leave out.
         AND u.event NOT IN (SELECT event FROM _links WHERE event IN (SELECT event FROM _links WHERE names_scope) GROUP BY event HAVING count(DISTINCT own_scope) > 1)

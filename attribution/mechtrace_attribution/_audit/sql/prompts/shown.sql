@@ -8,7 +8,9 @@ SELECT v.version, v.place, v.scope, v.run_id, v.since_ns, least(e.end_ns, v.laps
     left(trim(_prose(_main_text(t.content)), ' .' || chr(10)), 300) AS text
 FROM _traced v JOIN _events w USING (event) JOIN _texts t USING (trace_id, span_id, item) LEFT JOIN _events e ON e.event = v.end_event
 WHERE v.channel = 'memory' AND v.words >= 3 AND w.scope_known AND length(text) >= 12
-    AND NOT EXISTS (FROM _returned h WHERE h.place = v.place AND h.hash = v.hash AND h.run_id IS DISTINCT FROM v.run_id);
+    AND NOT EXISTS (
+        FROM _returned h ANTI JOIN (FROM _events WHERE inferred) USING (event) WHERE h.place = v.place AND h.hash = v.hash AND h.run_id IS DISTINCT FROM v.run_id
+    );
 
 CREATE TABLE _unsearched_runs AS
 SELECT r.run_id, p.place

@@ -26,6 +26,7 @@ WITH events AS (
         coalesce(s.source, '') AS source,
         s.key,
         hash(s.key, s.query) AS request,
+        s.kind = 'session_lookup' AND s.key IS NULL AND s.query IS NULL AS loads_history,
         s.start_ns,
         s.end_ns,
         s.host,
@@ -43,7 +44,7 @@ WITH events AS (
         s.attributes ->> '$."mechtrace.cut"' AS cut_notice,
         coalesce(s.attributes ->> '$."mechtrace.undone"' = 'true', false) AS undone,
         coalesce(contains(s.attributes, '"mechtrace.refreshes":true'), false) AS refreshes,
-        false AS inferred,
+        coalesce(contains(s.attributes, '"mechtrace.inferred":true'), false) AS inferred,
         s.retires,
         s.expires_ns,
         s.records::STRUCT(id VARCHAR, hash VARCHAR, whole_hash VARCHAR, words INTEGER, scope VARCHAR, deleted BOOLEAN)[] AS records
