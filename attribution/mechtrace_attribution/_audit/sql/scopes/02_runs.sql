@@ -19,7 +19,8 @@ members AS (
         count(*) FILTER (_is_read(kind) AND origin IS NULL) AS own_reads,
         count(*) FILTER (_is_write(kind) AND origin IS NULL) AS own_writes
     FROM _spans
-    WHERE run_id IS NOT NULL AND kind <> 'score'
+    -- The tombstone of an inferred read stands for a model call, which the run did not count as a read.
+    WHERE run_id IS NOT NULL AND kind <> 'score' AND NOT (pruned AND contains(attributes, '"mechtrace.inferred":true'))
     GROUP BY run_id
 ),
 roots AS (
