@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 DEFAULT_SCOPE = "default"
 HASH_PREFIX = "sha256:"
+COMPACTION = "compacted context"  # the source of a write that replaces a conversation with its summary
 
 KIND = "mechtrace.kind"
 RUN_ID = "mechtrace.run.id"

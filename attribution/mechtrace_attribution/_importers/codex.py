@@ -12,6 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from mechtrace._interface import UNSET, Item
 from mechtrace._interface import conventions as names
+from mechtrace_attribution._importers.compaction import split_summary
 from mechtrace_attribution._importers.dialogue import (
     Clock,
     Dialogue,
@@ -36,7 +37,7 @@ from mechtrace_attribution._importers.values import (
 )
 
 NAME = "Codex"
-_REVISION = 2
+_REVISION = 3
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7")  # a UUID of version 7 starts with its time
 _COPYING_NS = 500_000_000
@@ -132,6 +133,11 @@ def _own(session: _Session) -> Iterator[_Record]:
             yield record
 
 
+def _parts(message: dict[str, Any]) -> list[str]:
+    blocks = [string(block.get("text")) for block in mappings(message.get("content"))]
+    return blocks or [string(message.get("content"))]
+
+
 class _Thread:
     def __init__(self, run: RunBuilder, session: _Session) -> None:
         self._session, self._harness = session, Codex(run)
@@ -156,7 +162,7 @@ class _Thread:
             elif record.type in ("response_item", "compacted") or kind == "token_count":
                 talk.at(fingerprint(record.time, kind, payload.get("call_id")), record.time)
                 if record.type == "compacted":
-                    talk.note("context compacted")
+                    self._compacted(payload)
                 else:
                     self._item(kind, payload)
 
@@ -181,13 +187,23 @@ class _Thread:
             self._is_answered = True
 
     def _message(self, item: dict[str, Any]) -> None:
-        blocks = [string(block.get("text")) for block in mappings(item.get("content"))]
-        parts = blocks or [string(item.get("content"))]
+        parts = _parts(item)
         if keyword(item.get("role")) == "user":
             self._reply = None
             self._talk.user(*parts)
         else:
             self._talk.system("\n".join(parts))
+
+    def _compacted(self, payload: dict[str, Any]) -> None:
+        """The message is empty if the provider made the summary, which is then encrypted."""
+        summary, bare = split_summary("codex", string(payload.get("message")))
+        history = payload.get("replacement_history")
+        kept = [
+            "\n".join(part for part in _parts(item) if part and not self._harness.wrote(part))
+            for item in mappings(history)
+            if keyword(item.get("role")) == "user" and _parts(item) != [bare]
+        ]
+        self._talk.compacted(summary or bare, kept if isinstance(history, list) else None)
 
     def _open_reply(self) -> Draft:
         """A reply may stream on after a call's result, so that ends it only where no tokens are counted."""
@@ -219,7 +235,9 @@ class Codex(FileHarness):
             self.loaded("memory", "memory_summary.md", summary, place).values[names.FROZEN] = True
 
     def wrote(self, text: str) -> bool:
-        return bool(_CONTEXT.match(text) or _INVOKED.match(text))
+        return (
+            bool(_CONTEXT.match(text) or _INVOKED.match(text)) or split_summary("codex", text)[0] is not None
+        )
 
     def heard(self, text: str, place: Place) -> str:
         if text.startswith(_INSTRUCTIONS):

@@ -31,7 +31,7 @@ from mechtrace_attribution._importers.values import (
 )
 
 NAME = "DeepSeek Harness"
-_REVISION = 2
+_REVISION = 3
 _EVENTS = (
     "user/message",
     "assistant/message",
@@ -40,6 +40,7 @@ _EVENTS = (
     "tool/result",
     "compaction/summary",
 )
+_FROM_USER = ("user", "")
 _HISTORY = (
     "session_search",
     "session_trace",
@@ -95,6 +96,7 @@ def _build(run: RunBuilder, header: dict[str, Any], events: list[dict[str, Any]]
     talk = Dialogue(harness, Clock(next(filter(None, times), None) or nanoseconds(header.get("createdAt"))))
     run.guessed_times = not any(times)
     seen = set()
+    in_context: list[tuple[int | None, str]] = []  # the user's messages, with their numbers
     for event, time in zip(events, times, strict=True):
         kind, data = event["type"], mapping(event.get("data"))
         anchor = fingerprint(kind, event.get("seq"), data)
@@ -102,6 +104,14 @@ def _build(run: RunBuilder, header: dict[str, Any], events: list[dict[str, Any]]
             continue
         seen.add(anchor)
         talk.at(anchor, time)
+        if kind == "user/message" and keyword(mapping(data.get("source")).get("kind")) in _FROM_USER:
+            in_context.append((count(event.get("seq")), message_text(data.get("content"))))
+        elif kind == "compaction/summary":
+            # Its `shadowedRange` is one of positions, which an earlier compaction puts out of numeric order.
+            numbers = data.get("shadowedSeqs")
+            shadowed = set(map(count, numbers if isinstance(numbers, list) else ())) - {None}
+            in_context = [(number, text) for number, text in in_context if number not in shadowed]
+            talk.compacted(message_text(data.get("summary")), [text for _, text in in_context])
         _event(talk, kind, data)
 
 
@@ -116,7 +126,6 @@ def _event(talk: Dialogue, kind: str, data: dict[str, Any]) -> None:
     elif kind == "assistant/message":
         talk.reply(string(source.get("model")), _said(message.get("content")), _usage(data))
     elif kind == "compaction/summary":
-        talk.note("context compacted")
         if "usage" in data:
             talk.reply(string(data.get("model")), "", _usage(data))
     elif kind == "tool/call":
@@ -130,7 +139,7 @@ def _event(talk: Dialogue, kind: str, data: dict[str, Any]) -> None:
 def _user(talk: Dialogue, message: dict[str, Any]) -> None:
     source, text = mapping(message.get("source")), message_text(message.get("content"))
     kind = keyword(source.get("kind"))
-    if kind in ("user", ""):
+    if kind in _FROM_USER:
         talk.user(text)
     elif kind == "skill-catalog":
         entries = [entry for entry in mappings(source.get("entries")) if string(entry.get("name"))]

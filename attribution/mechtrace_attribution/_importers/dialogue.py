@@ -3,11 +3,13 @@
 import json
 import re
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mechtrace._interface import content_hash
 from mechtrace._interface import conventions as names
+from mechtrace_attribution._importers.compaction import fill_write, make_write
 from mechtrace_attribution._importers.harness import Harness, Outcome, Place
 from mechtrace_attribution._importers.job import Job
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder
@@ -61,10 +63,11 @@ class Clock:
 class Dialogue:
     """One agent's thread. Call `at` for each record of the log, then say what the record holds."""
 
-    def __init__(self, harness: Harness, clock: Clock, top: Draft | None = None) -> None:
+    def __init__(self, harness: Harness, clock: Clock, top: Draft | None = None, agent_id: str = "") -> None:
         self.harness, self.run = harness, harness.run
         self.top = self.turn = top or self.run.root
-        self._clock = clock
+        self.said: dict[str, str] = {}  # each of the user's messages as logged: their own words in it
+        self._clock, self._agent_id = clock, agent_id
         self._anchor = ""
         self._turns = 0
         self._asked = 0  # when the model was last given something to answer
@@ -81,9 +84,9 @@ class Dialogue:
         self._clock.move_to(time)
         self.run.guessed_times |= self._clock.is_invented
 
-    def sub_agent(self, anchor: str, name: str, parent: Draft) -> "Dialogue":
+    def sub_agent(self, anchor: str, name: str, parent: Draft, agent_id: str = "") -> "Dialogue":
         top = self.run.add(f"agent:{anchor}", "step", f"sub-agent {name}", parent, self._clock.now)
-        return Dialogue(self.harness, self._clock, top)
+        return Dialogue(self.harness, self._clock, top, agent_id or anchor)
 
     def system(self, text: str) -> None:
         self.harness.instructed(text, self.place)
@@ -100,11 +103,16 @@ class Dialogue:
                 self.turn.add_context(part)
         text = "\n".join(filter(None, own))
         if is_prompt:
-            self.turn.texts[names.INPUT] = text
+            self.turn.texts[names.INPUT] = self.said["\n".join(parts)] = text
             self.top.texts.setdefault(names.INPUT, text)
 
     def note(self, name: str) -> Draft:
         return self._add("step", name)
+
+    def compacted(self, summary: str | None, kept: Iterable[str] | None = None) -> Draft:
+        """If the log cannot tell which of the user's messages were `kept`, all count as kept."""
+        write = make_write(self.note(""), self.run.run_id, self._agent_id)
+        return fill_write(write, summary, self.said.values() if kept is None else kept)
 
     def tools(self, definitions: Any) -> None:
         """In OpenAI's form or flat. An offer that repeats the last one is left out."""

@@ -63,7 +63,7 @@ class RunBuilder:
     ) -> None:
         """Raise an importer's `revision` when its output changes: a re-import then replaces old spans."""
         self._agent, self._revision, self._detail = agent, revision, 2 * detail + GIVEN_SCOPE * scope_given
-        self._run_id, self._scope = run_id, scope
+        self.run_id, self._scope = run_id, scope
         self._drafts: dict[str, Draft] = {}
         self._left_out: set[Draft] = set()
         self.root = Draft("run", "run", agent, 0, 0)
@@ -143,7 +143,7 @@ class RunBuilder:
         return batch
 
     def _id(self, anchor: str, size: int) -> bytes:
-        text = "\n".join((self._agent, self._run_id, anchor))
+        text = "\n".join((self._agent, self.run_id, anchor))
         return hashlib.sha256(text.encode(errors="backslashreplace")).digest()[:size]
 
     def _fill(self, span: Any, draft: Draft) -> None:
@@ -163,8 +163,8 @@ class RunBuilder:
         values = {
             names.KIND: draft.kind,
             names.OPERATION: names.OPERATIONS.get(draft.kind),
-            names.RUN_ID: self._run_id or None,
-            names.RUN_SCOPE: self._scope if self._run_id else None,
+            names.RUN_ID: self.run_id or None,
+            names.RUN_SCOPE: self._scope if self.run_id else None,
             names.REVISION: self._revision,
             names.DETAIL: self._detail + draft.whole,
         } | draft.values

@@ -57,7 +57,7 @@ def test_separate_imports_in_any_order_count_each_record_once(order):
     for number in order:
         ma.import_logs(paths[number], "s")
     assert ma.import_logs(LOGS, "s").spans == 0
-    assert rows("s", TOTALS) == [(5, 1, 5, 0, 0)]
+    assert rows("s", TOTALS) == [(5, 2, 5, 0, 0)]  # the note and the compaction
 
 
 def test_a_watched_copy_adds_only_its_own_also_when_its_origin_is_gone():

@@ -13,6 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.atif.agents import AGENTS
+from mechtrace_attribution._importers.atif.compactions import Compactions
 from mechtrace_attribution._importers.dialogue import (
     Clock,
     Dialogue,
@@ -35,7 +36,7 @@ from mechtrace_attribution._importers.values import (
 )
 
 NAME = "ATIF"
-_REVISION = 2
+_REVISION = 3
 _CONTINUED = re.compile(r"[.-]cont-(\d{1,9})(?=(?:\.json)?$)")
 MAX_DEPTH = 50
 _MAX_DETAIL = 40
@@ -120,7 +121,7 @@ def _run(run_id: str, documents: list[_Document], job: Job) -> Iterator[TracesDa
     talk = Dialogue(
         AGENTS.get(agent.removesuffix("-agent"), Harness)(run), Clock(next(filter(None, times), None))
     )
-    reader = _Reader(documents, job)
+    reader = _Reader(documents, job, Compactions(agent.removesuffix("-agent")))
     for document in documents:
         reader.read(document, talk, 0)
     yield from run.batches()
@@ -136,8 +137,8 @@ def _references(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 class _Reader:
-    def __init__(self, documents: list[_Document], job: Job) -> None:
-        self._job = job
+    def __init__(self, documents: list[_Document], job: Job, compactions: Compactions) -> None:
+        self._job, self._compactions = job, compactions
         self._files = {str(document.path): document for document in documents}
         self._done: set[_Document] = set()
         self._steps: set[str] = set()
@@ -164,8 +165,10 @@ class _Reader:
             talk.at(anchor, nanoseconds(step.get("timestamp")))
             if position == 0:
                 talk.tools(document.agent.get("tool_definitions"))
+                self._compactions.continued(talk, mappings(document.fields.get("steps")))
             thread = _thread_of(step, threads, anchor)
-            for ref, parent in _step(thread, step, string(document.agent.get("model_name"))):
+            change, rest = self._compactions.take(thread, step)
+            for ref, parent in _step(thread, rest, string(document.agent.get("model_name")), change):
                 inner = by_id.get(string(ref.get("trajectory_id")))
                 if ref.get("trajectory_path") and inner is None:
                     inner = self._files.get(document.beside(ref["trajectory_path"]))
@@ -177,7 +180,8 @@ class _Reader:
         if document is None or document in self._done:
             return
         anchor = fingerprint(parent.anchor, document.fields.get("trajectory_id"), document.path.name)
-        inner = talk.sub_agent(anchor, string(document.agent.get("name")), parent)
+        name, agent_id = string(document.agent.get("name")), string(document.fields.get("trajectory_id"))
+        inner = talk.sub_agent(anchor, name, parent, agent_id)
         self.read(document, inner, depth + 1)
         parent.reach(inner.top.end)
 
@@ -193,7 +197,9 @@ def _thread_of(step: dict[str, Any], threads: dict[str, Dialogue], anchor: str) 
     return threads[name]
 
 
-def _step(talk: Dialogue, step: dict[str, Any], model: str) -> list[tuple[dict[str, Any], Draft]]:
+def _step(
+    talk: Dialogue, step: dict[str, Any], model: str, change: Draft | None
+) -> list[tuple[dict[str, Any], Draft]]:
     """Returns the step's references to sub-agents, each with the span that started it."""
     source, text = keyword(step.get("source")), message_text(step.get("message"))
     top, calls = talk.turn, mappings(step.get("tool_calls"))
@@ -205,8 +211,8 @@ def _step(talk: Dialogue, step: dict[str, Any], model: str) -> list[tuple[dict[s
             )
             talk.reply(string(step.get("model_name")) or model, text, usage)
         top = talk.turn
-    elif source == "system" and "context_management" in mapping(step.get("extra")):
-        top = talk.note("context compacted")
+    elif change and not text:
+        top = change
     elif source == "user":
         talk.user(text)
     else:

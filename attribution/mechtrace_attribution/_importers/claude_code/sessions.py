@@ -24,7 +24,7 @@ from mechtrace_attribution._importers.stored import stored_spans
 from mechtrace_attribution._importers.values import keyword, mapping, nanoseconds, string
 
 NAME = "Claude Code"
-_REVISION = 2
+_REVISION = 3
 _MAIN = ""
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from mechtrace._interface import conventions as names
 from mechtrace_attribution._importers.claude_code import prompts
 from mechtrace_attribution._importers.claude_code.state import State
+from mechtrace_attribution._importers.compaction import fill_write, make_write, split_summary
 from mechtrace_attribution._importers.harness import Outcome, Place
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder
 from mechtrace_attribution._importers.values import count, mapping, mappings, message_text, string
@@ -28,6 +29,8 @@ class Thread:
         self._replies: dict[str, Draft] = {}
         self._waiting: dict[str, tuple[Draft, dict[str, Any], str]] = {}  # with its arguments and folder
         self._previous_time = 0
+        self._said: dict[str, str] = {}  # by the id of each record so far: the user's own words, if any
+        self._boundary: tuple[Draft, dict[str, Any]] | None = None  # a compaction awaiting its summary
 
     def read(self, records: list[Record]) -> None:
         self._state.contents.clear()  # another thread's calls may have come before or after these
@@ -36,10 +39,12 @@ class Thread:
         for record in records:
             kind, message = record.fields["type"], mapping(record.fields.get("message"))
             self._state.cwd = string(record.fields.get("cwd")) or self._state.cwd
+            self._said.setdefault(record.id, "")
             if kind == "attachment":
                 self._state.attached(mapping(record.fields.get("attachment")), self._place(record))
             elif kind == "system" and record.fields.get("subtype") == "compact_boundary":
-                self._add(record, "step", "context compacted", record.time)
+                self._boundary = self._compaction(record), mapping(record.fields.get("compactMetadata"))
+                fill_write(self._boundary[0], None, self._kept(self._boundary[1], ""))
             elif kind in ("user", "assistant"):
                 if kind == "user":
                     self._user(record, message, following.get(id(record)))
@@ -55,12 +60,30 @@ class Thread:
     def _add(self, record: Record, kind: str, name: str, start: int) -> Draft:
         return self._run.add(f"{kind}:{self._agent}:{record.id}", kind, name, self._turn, start)
 
+    def _compaction(self, record: Record) -> Draft:
+        write = make_write(self._add(record, "step", "", record.time), self._run.run_id, self._agent)
+        write.whole = False
+        return write
+
+    def _summary(self, record: Record, text: str) -> None:
+        write, metadata = self._boundary or (self._compaction(record), None)
+        summary, bare = split_summary("claude-code", text)
+        fill_write(write, summary or bare, self._kept(metadata, text)).whole = True
+        self._boundary = None
+
+    def _kept(self, metadata: dict[str, Any] | None, summary: str) -> list[str]:
+        ids = None if metadata is None else _preserved(metadata, summary, list(self._said))
+        return [self._said[i] for i in (self._said if ids is None else ids)]
+
     def _user(self, record: Record, message: dict[str, Any], following: Record | None) -> None:
         results = [block for block in mappings(message.get("content")) if block.get("type") == "tool_result"]
         text = message_text(message.get("content"))
         for block in results:
             self._result(record, block)
-        if results or record.fields.get("isCompactSummary"):
+        if results:
+            return
+        if record.fields.get("isCompactSummary"):
+            self._summary(record, text)
             return
         own = self._state.heard(text, self._place(record))
         is_from_task = mapping(record.fields.get("origin")).get("kind") == "task-notification"
@@ -74,7 +97,7 @@ class Thread:
             self._turns += 1
             self._turn = self.top
             self._turn = self._add(record, "step", f"turn {self._turns}", record.time)
-            self._turn.texts[names.INPUT] = own
+            self._turn.texts[names.INPUT] = self._said[record.id] = own
             self.top.texts.setdefault(names.INPUT, own)
         if (notice or own != text) and not text.startswith(prompts.SKILL_BODY):
             self._turn.add_context(text)
@@ -119,6 +142,17 @@ class Thread:
             self.launched.setdefault(agent, call)
         refused = "toolDenialKind" in record.fields or text.startswith("The user doesn't want")
         self._state.answered(call, arguments, Outcome(text, details, refused))
+
+
+def _preserved(metadata: dict[str, Any], summary: str, ids: list[str]) -> list[str] | None:
+    """Which of these records a compaction kept, or None if it kept some and the log cannot tell which."""
+    segment, listed = mapping(metadata.get("preservedSegment")), mapping(metadata.get("preservedMessages"))
+    uuids = set(map(string, listed["uuids"])) if isinstance(listed.get("uuids"), list) else set()
+    head, tail = segment.get("headUuid"), segment.get("tailUuid")
+    if head in ids and tail in ids:
+        uuids.update(ids[ids.index(head) : ids.index(tail) + 1])
+    keeps_some = segment or listed or "messagesSummarized" in metadata or "preserved verbatim." in summary
+    return [i for i in ids if i in uuids] or (None if keeps_some else [])
 
 
 def _is_said(fields: dict[str, Any]) -> bool:

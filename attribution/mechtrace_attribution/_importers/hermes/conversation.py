@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 from mechtrace._interface import AGENT, HermesCall, Item, prompt
 from mechtrace._interface import conventions as names
+from mechtrace_attribution._importers.compaction import fill_write, make_write
 from mechtrace_attribution._importers.hermes.copies import is_random
 from mechtrace_attribution._importers.hermes.session import Message, Session, Window, function_of
 from mechtrace_attribution._importers.run_builder import Draft, RunBuilder
 from mechtrace_attribution._importers.values import count, decoded, mapping, string
 
 # The importer's revisions. A source with exact times has the higher, so that its spans replace the other's.
-INEXACT, EXACT = 2, 3
+# Both must be above all that an earlier release gave: stored.py lists those.
+INEXACT, EXACT = 5, 6
 
 
 class Turn(NamedTuple):
@@ -44,8 +46,11 @@ class Conversation:
         self._waiting: dict[str, deque[tuple[HermesCall, Draft]]] = defaultdict(deque)
         self._copies: set[Draft] = set()
         self._describe_run()
-        previous = session.started
+        previous = latest = session.started
         for message in session.messages:
+            if message.role == "summary":  # one that was merged into an older message may have its time
+                self._compaction(message, max(message.time, latest + 1))
+                continue
             if message.role == "user" or not self.turns:
                 self._open_turn(message)
             turn = self.turns[-1].span
@@ -54,9 +59,12 @@ class Conversation:
                 self._ask(message, turn)
             elif message.role == "tool":
                 self._result(message)
+            elif message.role == "note":
+                turn.add_context(message.text)
             if not message.is_copy and message.role in ("user", "assistant", "tool"):
                 self._copies.discard(turn)  # compression may come in the middle of a turn
                 turn.reach(message.time)
+                latest = max(latest, message.time)
             previous = message.time
         for other in session.others:
             self._add_calls_of(other)
@@ -100,6 +108,10 @@ class Conversation:
         if message.is_copy:
             self._copies.add(draft)
         return draft
+
+    def _compaction(self, message: Message, time: int) -> None:
+        write = make_write(self.run.add(message.key, "step", "", self.run.root, time), self.session.id)
+        fill_write(self._note(write, message), message.text, message.kept)
 
     def _open_turn(self, message: Message) -> None:
         turn = self.run.add(f"turn:{message.logged}", "step", "turn", self.run.root, message.time)

@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 
 from mechtrace_attribution._importers.dialogue import fingerprint
+from mechtrace_attribution._importers.hermes.kept import note_kept
 from mechtrace_attribution._importers.hermes.session import Message, Session, function_of
 from mechtrace_attribution._importers.hermes.times import TICK
 from mechtrace_attribution._importers.values import string
 
-_SUMMARY = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[Your active task list was preserved")
 _RANDOM = re.compile(r"(?=[a-z]{0,64}\d)(?=\d{0,64}[a-z])[a-z\d]{16}|[a-f\d]{8}-[a-f\d]{4}-", re.IGNORECASE)
 # A counter's first value, and the hash of the call with which Hermes makes up for a missing id.
 _RECURRING = re.compile(r"|(?:.*\D)?0+|call_[a-f\d]{12}")
@@ -60,6 +60,7 @@ class _Finder:
         origins = self._origins_of(session)
         self._mark(session, origins)
         _place(session, origins)
+        note_kept(session, origins)
         prompt = session.fields.get("system_prompt")
         is_inherited = any(origin.fields.get("system_prompt") == prompt for origin in origins)
         session.is_continued = any(message.is_copy for message in itertools.islice(_spoken(session), 1))
@@ -80,7 +81,8 @@ class _Finder:
         if not session.is_exact:  # only the database names a session's parent
             opening, goes_on = _opening(session)
             signs += [(session.scope, opening)] * goes_on
-            signs += [(session.scope, session.messages[0].key)] * any(map(_is_summary, session.messages))
+            is_compacted = any(message.role in ("summary", "note") for message in session.messages)
+            signs += [(session.scope, session.messages[0].key)] * is_compacted
         owners = (self._owners.get(self._mark_of(m, session)) for m in reversed(session.messages))
         return [*filter(None, [next(filter(None, owners), None), *map(self._origins.get, signs)])]
 
@@ -89,6 +91,9 @@ class _Finder:
         is_new, has_acted, undecided = False, False, list[Message]()
         for message in session.messages:
             session.keys[message.key] += 1
+            is_known = any(origin.keys[message.key] >= session.keys[message.key] for origin in origins)
+            if message.role in ("summary", "note"):  # it belongs to the first session that has it
+                message.is_copy = is_known
             if message.role not in ("user", "assistant"):
                 continue
             mark = self._mark_of(message, session)
@@ -96,8 +101,7 @@ class _Finder:
             is_taken_over = owner not in (None, session) or any(
                 call in self._held for call in _calls(message)
             )
-            is_known = any(origin.keys[message.key] >= session.keys[message.key] for origin in origins)
-            fits = (is_known and (in_any_order or not is_new)) or (bool(origins) and _is_summary(message))
+            fits = is_known and (in_any_order or not is_new)
             message.is_copy = is_taken_over or owner is session or fits
             if is_taken_over and not has_acted:
                 for earlier in undecided:
@@ -125,10 +129,6 @@ class _Finder:
 
 def _calls(message: Message) -> tuple[tuple[str, str], ...]:
     return tuple((string(call.get("id")), string(function_of(call).get("name"))) for call in message.calls)
-
-
-def _is_summary(message: Message) -> bool:
-    return message.text.startswith(_SUMMARY) and not message.calls
 
 
 def _scopes_that_reuse_ids(found: list[Session]) -> set[str]:

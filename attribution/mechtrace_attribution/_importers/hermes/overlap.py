@@ -34,7 +34,7 @@ def set_aside_unordered(conversations: list[Conversation]) -> None:
 
 
 def _subjects(draft: Draft) -> list[str]:
-    if draft.kind.startswith("memory"):
+    if draft.kind.startswith("memory") and draft.source != names.COMPACTION:  # no session shares its summary
         return [f"memory {draft.source}"]
     if draft.kind == "skill_list":
         return ["offer"]

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace._interface import content_hash, stored_text
+from mechtrace_attribution._importers.compaction import split_summary
 from mechtrace_attribution._importers.hermes.times import TICK, Zone
 from mechtrace_attribution._importers.values import decoded, keyword, mapping, mappings, nanoseconds, string
 
 _ONE_TRANSACTION_NS = 1_000_000
 _KEPT_CHARACTERS = 200  # of each long argument, in the calls that compression carries over
+# How the other messages begin that compaction adds in the user's name.
+_NOTES = ("[Your active task list was preserved", "Continue from the compressed conversation context above.")
 
 Window = tuple[int, int]
 
 
 @dataclass
 class Message:
-    role: str
+    role: str  # as logged, or `summary` or `note` for what compaction added
     text: str
     logged: int  # the log's last word on the time, as it stands there; the ids of spans rest on it
     time: int
@@ -28,6 +31,8 @@ class Message:
     key: str = ""  # the same in each copy of it
     results: list["Message"] = field(default_factory=list)
     is_copy: bool = False
+    is_reinserted: bool = False
+    kept: list[str] = field(default_factory=list)  # of a summary: the user's messages that stayed with it
     window: Window | None = None  # if it has no time of its own, the times between which it was sent
 
 
@@ -38,7 +43,8 @@ class Session:
     started: int
     ended: int
     fields: dict[str, Any]
-    messages: list[Message]
+    rows: list[Message]
+    messages: list[Message]  # the rows without those that compaction inserted again
     home: Path | None  # if it came from a home's database
     damaged: bool
     is_timed: bool  # its messages have times
@@ -86,7 +92,15 @@ def messages_of(
             time = max(time, messages[-1].time + TICK)
         calls, call_id = mappings(decoded(row.get("tool_calls"))), string(row.get("tool_call_id"))
         role, text = keyword(row.get("role")), stored_text(row.get("content"))
-        message = Message(role, text, logged, time, calls, call_id, bool(decoded(row.get("compacted"))))
+        compacted = bool(decoded(row.get("compacted")))
+        summary, text = split_summary("hermes", text) if role in ("user", "assistant") else (None, text)
+        if summary is not None:  # it may have been merged into the first message of the tail
+            key = content_hash(f"summary:{summary}")
+            messages.append(Message("summary", summary, logged, time, [], "", compacted, key))
+            if not (text or calls):
+                continue
+        role = "note" if role == "user" and text.startswith(_NOTES) else role
+        message = Message(role, text, logged, time, calls, call_id, compacted)
         if role == "tool" and (call := asked.get(call_id) or asked.get("")):
             message.key = f"{call.key}:{call_id}"
             call.results.append(message)
@@ -95,7 +109,8 @@ def messages_of(
         if calls:
             asked |= dict.fromkeys(["", *(string(given.get("id")) for given in calls)], message)
         messages.append(message)
-    return _without_reinserted(messages)
+    _mark_reinserted(messages)
+    return messages
 
 
 def function_of(call: dict[str, Any]) -> dict[str, Any]:
@@ -115,16 +130,13 @@ def _shortened(value: Any, levels: int = 10) -> Any:
     return value[:_KEPT_CHARACTERS] if isinstance(value, str) else value
 
 
-def _without_reinserted(messages: list[Message]) -> list[Message]:
+def _mark_reinserted(messages: list[Message]) -> None:
     """Compaction inserts the messages that it keeps again, with their old time or all at one new time."""
     archived: dict[str, int] = {}
-    kept = []
     for position, message in enumerate(messages):
         neighbours = messages[max(position - 1, 0) : position] + messages[position + 1 : position + 2]
         in_bulk = any(abs(other.logged - message.logged) < _ONE_TRANSACTION_NS for other in neighbours)
         if message.key in archived and (in_bulk or archived[message.key] == message.logged):
-            continue
-        if message.compacted:
+            message.is_reinserted = True
+        elif message.compacted:
             archived[message.key] = message.logged
-        kept.append(message)
-    return kept

@@ -81,8 +81,9 @@ def _session(found: _Found, probe: Probe, scope: str, zone: Zone, *, is_given: b
     # `session_start` is kept through compression and forks, and is set anew when a session is resumed.
     if named and not is_timed and named <= (ended or named) and not 0 <= (started or 0) - named < 2 * _SECOND:
         started = named
-    if not (messages := messages_of(rows, nanoseconds(start) or named, started or named, zone)):
+    if not (logged := messages_of(rows, nanoseconds(start) or named, started or named, zone)):
         return None
+    messages = [message for message in logged if not message.is_reinserted]
     first = messages[0]
     return Session(
         str(given_id or content_hash(f"{first.logged}{first.text}")),
@@ -90,6 +91,7 @@ def _session(found: _Found, probe: Probe, scope: str, zone: Zone, *, is_given: b
         started or first.time,
         max(ended or 0, *(message.time for message in messages)),
         fields,
+        logged,
         messages,
         None if probe.objects else _home_of(probe),
         found.damaged,

@@ -16,6 +16,8 @@ from mechtrace_attribution._importers.values import string
 from mechtrace_attribution._store.schema import REMNANT_DETAIL
 
 _WITHDRAWN = EXACT + 1
+# With an earlier release's. It withdrew spans with revision 4, and this one decides on those anew.
+_ALL_INEXACT, _ALL_EXACT = (2, INEXACT), (3, EXACT)
 
 
 class _Span(NamedTuple):
@@ -64,7 +66,7 @@ class Stored:
         spans = self._runs.get(session.id, [])
         if (root := next((span for span in spans if span.kind == "run"), None)) is None:
             return
-        if not session.is_exact and (root.revision > INEXACT or root.from_database):
+        if not session.is_exact and (root.revision in _ALL_EXACT or root.from_database):
             _add_only_new_calls(conversation, spans)
             return
         withdrawn = {span.span_id for span in spans if span.revision == _WITHDRAWN}
@@ -100,7 +102,7 @@ def _outdated(conversation: Conversation, spans: list[_Span], root: _Span) -> li
         and span.call_id in call_ids
         and (
             (span.end if span.kind == "llm" else span.start) // TICK * TICK in session.times
-            or (span.revision == INEXACT and is_newer)
+            or (span.revision in _ALL_INEXACT and is_newer)
             or span.span_id in added
         )
     ]

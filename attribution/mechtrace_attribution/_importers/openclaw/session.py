@@ -19,9 +19,9 @@ from mechtrace_attribution._importers.values import (
     string,
 )
 
-_REVISION = 2
+_REVISION = 3
 _AGENT = re.compile(r".*/agents/([^/]+)/(?:[^/]+|sessions/cold)/[^/]+")
-_NOTES = {"compaction": "context compacted", "reset": "session reset"}
+_TYPES = ("message", "compaction", "reset")
 
 
 def run_of(name: str, transcripts: list[Transcript], job: Job) -> RunBuilder:
@@ -37,17 +37,19 @@ def run_of(name: str, transcripts: list[Transcript], job: Job) -> RunBuilder:
     talk = Dialogue(kind(run), Clock(next(filter(None, map(_began, transcripts)), None)))
     model, seen, header = "", set[str](), None
     for transcript in transcripts:
-        for entry in transcript.entries:
+        for position, entry in enumerate(transcript.entries):
             if entry["type"] == "model_change":
                 model = string(entry.get("modelId"))
             anchor = fingerprint(entry.get("id"), entry.get("timestamp"), entry.get("message"))
-            if entry["type"] not in ("message", *_NOTES) or _is_copy(entry, anchor, transcript, seen):
+            if entry["type"] not in _TYPES or _is_copy(entry, anchor, transcript, seen):
                 continue
             if entry["type"] == "reset" or transcript.header != header:  # what it knew of files is old
                 header, talk.harness = transcript.header, kind(run, string(transcript.header.get("cwd")))
             talk.at(anchor, nanoseconds(entry.get("timestamp")))
-            if entry["type"] in _NOTES:
-                talk.note(_NOTES[entry["type"]])
+            if entry["type"] == "reset":
+                talk.note("session reset")
+            elif entry["type"] == "compaction":
+                talk.compacted(string(entry.get("summary")), _kept(talk, transcript.entries[: position + 1]))
             else:
                 _message(talk, mapping(entry.get("message")), model)
     return run
@@ -72,9 +74,24 @@ def _is_copy(entry: dict[str, Any], anchor: str, transcript: Transcript, seen: s
     # To shorten an old result, OpenClaw appends all later messages again as new entries.
     if message.get("timestamp") and keyword(message.get("role")) != "toolresult":
         marks.add(fingerprint(message))
+    if entry["type"] == "compaction" and entry.get("tokensBefore"):
+        marks.add(fingerprint(entry.get("summary"), entry["tokensBefore"]))
     is_new = seen.isdisjoint(marks)
     seen |= marks
     return not is_new
+
+
+def _kept(talk: Dialogue, entries: list[dict[str, Any]]) -> list[str] | None:
+    """The last entry is the compaction. To keep nothing, it names itself as the first entry kept."""
+    ids, first = [entry.get("id") for entry in entries], entries[-1].get("firstKeptEntryId")
+    if isinstance(tail := entries[-1].get("retainedTail"), list):
+        messages = mappings(tail)
+    elif first and first in ids:
+        messages = [mapping(entry.get("message")) for entry in entries[ids.index(first) :]]
+    else:
+        return None
+    asked = (message for message in messages if keyword(message.get("role")) == "user")
+    return [talk.said.get(message_text(message.get("content")), "") for message in asked]
 
 
 def _message(talk: Dialogue, message: dict[str, Any], model: str) -> None:
