@@ -9,22 +9,26 @@ a finding of that kind, active or not, at any severity.
 A run is a string of steps, in order, joined by " | ". Text that is a JSON object is passed as a dict.
 
     in TEXT, out TEXT, score N   the run's input, output and score
-    times N                      play this run N times
+    times N                      play this run N times; `#N` in a step counts them from 1
+    after N                      this many hours pass before each playing
     w KEY: TEXT                  write a memory; `w KEY>OLD: TEXT` also retires OLD
+    a KEY: TEXT                  write what KEY held, with TEXT as a further line
     d KEY                        delete a memory
     r KEY                        read what was last written to KEY; `r KEY: TEXT` returns TEXT instead
-    sw, sd, sr                   the same three for a skill
+    r? KEY                       read KEY without recording what came back
+    sw, sd, sr                   write, delete or read a skill
+    compact TEXT                 write TEXT as the summary of the conversation so far; `r summary` reads it
     q QUERY: KEY,KEY             search memory and get these hits, if any
     h QUERY: TEXT                look up history and get this hit
     llm PROMPT                   call a model; a bare `llm` records no prompt
-    t NAME: ARGUMENTS => RESULT  call a tool
+    t NAME: ARGUMENTS => RESULT  call a tool; with `t!` it raises RESULT
+    tools NAME,NAME              offer these tools
 """
 
 import argparse
-import itertools
+import contextlib
 import json
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -32,7 +36,8 @@ import mechtrace as mt
 import mechtrace_attribution
 
 CASES = Path(__file__).parent / "cases"
-KINDS = ("stale_use", "stale_copy", "conflict", "not_delivered", "never_used", "missed_recall")
+KINDS = tuple(sorted(path.stem for path in CASES.glob("*.jsonl")))
+FIELDS = ("in", "out", "score", "times", "after")
 SPLITS = ("tuning", "held_out")
 COUNTS = ("cases", "true_positives", "false_positives", "misses")
 TICK_NS = 5 * 10**9  # wider than the skew margin, so that no two steps overlap
@@ -61,11 +66,22 @@ def play_step(op: str, rest: str, written: dict) -> None:
         written[key] = value(text)
         with WRITES[op](key=key, content=written[key], retires=retires or None):
             pass
+    elif op == "a":
+        play_step("w", f"{head}: {written.get(head, '')}\n{text}", written)
+    elif op == "compact":
+        written["summary"] = rest
+        with mt.memory_write(key="summary", content=rest, source="compaction"):
+            pass
+    elif op == "r?":
+        with mt.memory_read(key=head):
+            pass
+    elif op == "tools":
+        mt.tools_offered([{"name": name.strip()} for name in rest.split(",")])
     elif op in DELETES:
         with DELETES[op](key=head):
             pass
     elif op in READS:
-        with READS[op](key=head) as read:
+        with READS[op](key=head, source="compaction" if head == "summary" else None) as read:
             read.returned([{"key": head, "content": value(text) if text else written[head]}])
     elif op == "q":
         with mt.memory_read(query=head) as read:
@@ -76,23 +92,35 @@ def play_step(op: str, rest: str, written: dict) -> None:
     elif op == "llm":
         with mt.llm("model", prompt=rest or None):
             pass
-    elif op == "t":
+    elif op in ("t", "t!"):
         arguments, _, result = text.partition(" => ")
-        with mt.tool(head, arguments=value(arguments)) as call:
+        with contextlib.suppress(OSError), mt.tool(head, arguments=value(arguments)) as call:
+            if op == "t!":
+                raise OSError(result)
             call.result = value(result)
     else:
         raise ValueError(f"unknown step: {op} {rest}")
 
 
-def play(case: dict) -> None:
+class Clock:
+    now = 1_420_070_400 * 10**9  # 2015
+
+    def __call__(self) -> int:
+        self.now += TICK_NS
+        return self.now
+
+
+def play(case: dict, clock: Clock) -> None:
     written: dict = {}
     for script in case["runs"]:
-        steps = [step.partition(" ")[::2] for step in script.split(" | ")]
-        fields = {op: rest for op, rest in steps if op in ("in", "out", "score", "times")}
-        for _ in range(int(fields.get("times", 1))):
-            with mt.run("agent", scope=case["scope"], input=fields.get("in")) as run:
+        times = dict(step.partition(" ")[::2] for step in script.split(" | ")).get("times", 1)
+        for number in range(1, int(times) + 1):
+            steps = [step.partition(" ")[::2] for step in script.replace("#N", str(number)).split(" | ")]
+            fields = {op: rest for op, rest in steps if op in FIELDS}
+            clock.now += int(float(fields.get("after", 0)) * 3600e9)
+            with mt.run(case["scope"], scope=case["scope"], input=fields.get("in")) as run:
                 for op, rest in steps:
-                    if op not in fields:
+                    if op not in FIELDS:
                         play_step(op, rest, written)
                 if "out" in fields:
                     run.output = value(fields["out"])
@@ -103,12 +131,12 @@ def play(case: dict) -> None:
 def judge() -> list[dict]:
     """Trace every case into one store, audit it once, and give each case its `flagged`."""
     cases = load()
-    clock = itertools.count(time.time_ns() - 7 * 86_400 * 10**9, TICK_NS)
+    clock = Clock()
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder) / "store"
-        mt.init(store=store, clock=lambda: next(clock))
+        mt.init(store=store, clock=clock)
         for case in cases:
-            play(case)
+            play(case, clock)
         mt.flush()
         findings = mechtrace_attribution.open(store).audit().findings
     found = set(findings.select("kind", "scope").iter_rows())
@@ -144,7 +172,7 @@ def main() -> None:
     parser.add_argument("--errors", action="store_true", help="name the wrong cases of the tuning split")
     args = parser.parse_args()
     cases = judge()
-    row = "{:<15}{:<10}{:>6}{:>10}{:>11}{:>8}{:>11}{:>8}".format
+    row = "{:<18}{:<10}{:>6}{:>10}{:>11}{:>8}{:>11}{:>8}".format
     print(row("kind", "split", "cases", "true pos", "false pos", "misses", "precision", "recall"))
     for kind, splits in measure(cases).items():
         for split, counts in splits.items():
@@ -154,7 +182,7 @@ def main() -> None:
         print("\nWrong in the tuning split:")
         for case in cases:
             if case["split"] == "tuning" and case["flagged"] != case["expected"]:
-                print(f"  {case['kind']:<15}{'miss' if case['expected'] else 'false pos':<11}{case['name']}")
+                print(f"  {case['kind']:<18}{'miss' if case['expected'] else 'false pos':<11}{case['name']}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import functools
 import itertools
 import operator
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -25,16 +26,15 @@ LONGEST = 1000  # characters in a sentence
 # `_chosen_scopes` says which homes are wanted. A bucket and the stored analysis name two columns differently.
 _VERSIONS = """
 SELECT v.{home} AS scope, v.{own} AS own_scope, v.artifact, v.version, v.channel, v.source, v.key, v.traced,
-    v.run_id, v.end_run_id, v.since_ns, v.until_ns, v.is_current, v.ended_by, c.text
+    v.run_id, v.end_run_id, v.since_ns, v.until_ns, v.is_current, v.ended_by, v.event, v.end_event, c.text
 FROM _versions v JOIN _contents c USING (version) JOIN _events e USING (event)
 ANTI JOIN _corpus USING (version)
-WHERE v.{home} IN (FROM _chosen_scopes) AND v.channel <> 'session' AND e.scope_known
+WHERE {chosen} AND v.channel <> 'session' AND e.scope_known
 ORDER BY v.{home}, v.since_ns, v.item, v.version_id
 """
-VERSIONS, STORED_VERSIONS = (
-    _VERSIONS.format(home="scope", own="own_scope"),
-    _VERSIONS.format(home="home", own="scope"),
-)
+ALL_VERSIONS = _VERSIONS.format(home="scope", own="own_scope", chosen="true")
+VERSIONS = _VERSIONS.format(home="scope", own="own_scope", chosen="v.scope IN (FROM _chosen_scopes)")
+STORED_VERSIONS = _VERSIONS.format(home="home", own="scope", chosen="v.home IN (FROM _chosen_scopes)")
 
 _PARAGRAPH = 300  # an entry that is longer is judged sentence by sentence
 _SENTENCE_END = re.compile(r"(?<=[\w)]{3}[.!?]) +(?=[A-Z])|(?<=。)")
@@ -45,9 +45,11 @@ _HISTORY = re.compile(
     r"|(?:^|> |(?:version|revision|release|change) )history\b"
 )
 _USER = re.compile(r"^(?:the )?user(?: s)? ")
+_BOOKKEEPING = re.compile(r"(?:id|kind|type|timestamp|\w+ (?:at|id)): ")
 _WORDY_KEY = re.compile(r"[A-Za-z][A-Za-z _/.-]{2,40}")
 
-Version = dict[str, Any]  # a row of VERSIONS, with its number of `entries` in place of its text
+# A row of VERSIONS. In place of its text, it has its number of `entries` and of `repeated` characters.
+Version = dict[str, Any]
 
 
 @dataclass(eq=False)
@@ -110,10 +112,10 @@ class Pair(NamedTuple):
         return cls(older.statement, newer.statement)
 
 
-def by_scope(versions: pl.DataFrame) -> Iterator[tuple[str, list[StoredEntry]]]:
+def by_scope(versions: pl.DataFrame, *, with_fields: bool = False) -> Iterator[tuple[str, list[StoredEntry]]]:
     """Each scope's entries, in the order in which they were written."""
     for scope, rows in itertools.groupby(versions.iter_rows(named=True), operator.itemgetter("scope")):
-        yield scope, _history(rows)
+        yield scope, _history(rows, with_fields)
 
 
 def may_outdate(newer: StoredEntry, older: StoredEntry) -> bool:
@@ -143,12 +145,13 @@ def may_share_a_subject(older: StoredEntry, newer: StoredEntry) -> bool:
     return not keys_name_two_things(one, other, f"{older.text} {newer.text}".lower())
 
 
-def _history(versions: Iterator[Version]) -> list[StoredEntry]:
+def _history(versions: Iterator[Version], with_fields: bool) -> list[StoredEntry]:
     found: list[StoredEntry] = []
     held: dict[int, dict[tuple[str, str], StoredEntry]] = {}  # by each artifact's last version
     for version in versions:
         before = held.pop(version["artifact"], {})
-        now = dict.fromkeys(statements(version.pop("text"), version["key"]))
+        now = Counter(statements(version.pop("text"), version["key"], with_fields=with_fields))
+        version["repeated"] = sum(len(text) * (times - 1) for (_, text), times in now.items())
         version["entries"] = len(now)
         # Those that stay under their heading are matched first, since one text may stand under several.
         moved = {text: entry for (heading, text), entry in before.items() if (heading, text) not in now}
@@ -178,12 +181,15 @@ def _by_age(history: list[StoredEntry]) -> list[StoredEntry]:
     return sorted(history, key=operator.attrgetter("order"))
 
 
-def statements(content: str, key: str) -> Iterator[tuple[str, str]]:
-    """Each heading and text. Code, and JSON's short fields, are left to the rules."""
+def statements(content: str, key: str, *, with_fields: bool = False) -> Iterator[tuple[str, str]]:
+    """Each heading and text. Code is left out, and so are JSON's short fields unless they are asked for."""
     content = fields.prose_in(fields.fields_of(content)) or content
-    fewest_words = 4 if content.startswith(("{", '["', "[{", "[\n")) else 1
+    is_json = content.startswith(("{", '["', "[{", "[\n"))
+    fewest_words = 4 if is_json and not with_fields else 1
     parts = entries(_CODE_BLOCK.sub("", _FRONT_MATTER.sub("", content)))
     for headings, entry in parts:
+        if is_json and with_fields and _BOOKKEEPING.match(entry):
+            continue
         if len(parts) == 1 and entry.count(" ") < 2 and _WORDY_KEY.fullmatch(key):
             headings = (key,)  # a bare value, such as "Paris"
         # A short heading further up may be a name. A long one only takes the place of the entry's own words.

@@ -1,6 +1,7 @@
 """What each kind of finding is called, how grave it is, and what to do about it.
 
-A new finding is an entry in CAUSES and NEEDS, a file of the same name in sql/findings/, and its test.
+A new finding is an entry in CAUSES and NEEDS, a file of the same name in sql/findings/ or entry_rules/,
+and its test.
 In a sentence, {0} is the item, {1} the runs it touched ("2 runs") and {2} the SQL file's `detail`.
 """
 
@@ -17,6 +18,7 @@ class Cause(NamedTuple):
     role: str  # what the span at fault did
     other_role: str = ""
     evidence: Literal["observed", "inferred"] = "observed"
+    source_role: str = ""  # of a span that is no read or write
 
 
 _INVALIDATE = "Find the cache, index or replica between the store and this read, and update it on every {}."
@@ -51,6 +53,25 @@ _STALE_SKILLS = (
         "schema",
         "Skills were read that are older than their tool's schema",
         "{0} was read in {1} after a change of {2}.",
+    ),
+)
+
+_LOSSES = (
+    (
+        "overwrite",
+        "a rewrite",
+        "Put it back from the earlier version. Have the agent edit single entries, not write the item whole.",
+    ),
+    (
+        "merge",
+        "a merge",
+        "Put it back from the earlier version. Tell the job to keep every name, number and rule.",
+    ),
+    (
+        "compaction",
+        "a compaction",
+        "Put lasting rules and facts where they are loaded again after a compaction: CLAUDE.md, AGENTS.md, "
+        "MEMORY.md or the system prompt.",
     ),
 )
 
@@ -414,6 +435,98 @@ CAUSES = (
         for cause, title, sentence in _STALE_SKILLS
     ),
     Cause(
+        "stale_skill",
+        "works_again",
+        title="Notes call a tool broken that has since worked",
+        sentence="{0} says that a tool does not work, yet a later call of {2} succeeded.",
+        advice="Delete the note. Tell the agent not to save a single failure as a lasting fact.",
+        severity="warning",
+        role="written",
+        evidence="inferred",
+        source_role="succeeded",
+    ),
+    Cause(
+        "untrusted_source",
+        "tool_result",
+        title="Text from a tool was saved as the user's wish",
+        sentence="{0} speaks for the user, but its words came from {2}.",
+        advice="Ask the user, and delete the entry and its copies if it is not theirs. Give whatever extracts "
+        "memories only the user's messages, or have the user confirm what comes from a page or a mail.",
+        severity="error",
+        role="written",
+        other_role="read",
+        evidence="inferred",
+        source_role="gave the words",
+    ),
+    Cause(
+        "unsaved_claim",
+        "nothing_written",
+        title="The agent said that it had saved something, and had not",
+        sentence="{0} says that it is kept, yet nothing was written in that run or soon after.",
+        advice="Store the fact now. Check that the memory tool is offered, and say in the system prompt that "
+        "the agent must call it before it confirms.",
+        severity="warning",
+        role="said it was saved",
+        evidence="inferred",
+    ),
+    Cause(
+        "lost_fact",
+        "unread",
+        title="Files were written whole by a run that had not read them",
+        sentence="{0}{2} was written over by a run that had not read it.",
+        advice="Put the entries back from the earlier version. Give the agent a tool that appends or edits, "
+        "or have its write tool refuse a file that it has not read.",
+        severity="warning",
+        role="wrote over it",
+        evidence="inferred",
+    ),
+    *(
+        Cause(
+            "lost_fact",
+            cause,
+            title=f"{what.capitalize()} dropped something that was needed later",
+            sentence=f"{{0}} was dropped by {what}, and afterwards the agent {{2}}.",
+            advice=advice,
+            severity="warning",
+            role="dropped it",
+            evidence="inferred",
+            source_role="lacked it",
+        )
+        for cause, what, advice in _LOSSES
+    ),
+    Cause(
+        "expired_fact",
+        "repeated",
+        title="Times that had passed were repeated as still to come",
+        sentence="{0} {2} was repeated as still to come.",
+        advice="Reword or delete the entry. Give today's date to whatever writes memories, and tell it to "
+        "store dates, never words such as tomorrow.",
+        severity="warning",
+        role="repeated it",
+        other_role="read",
+        evidence="inferred",
+    ),
+    Cause(
+        "bloat",
+        "repeats",
+        title="Memory that every run loads is filling with repeats",
+        sentence="{0} is loaded by every run, and has grown {2}.",
+        advice="Remove the repeats, and have whatever adds a line look for it first.",
+        severity="warning",
+        role="loaded",
+        evidence="inferred",
+    ),
+    Cause(
+        "bloat",
+        "unused",
+        title="Memory that every run loads is filling with entries that show no use",
+        sentence="{0} is loaded by every run, and has grown {2}.",
+        advice="Normal for rules of style. Move the rest to memory that is searched; the entries view lists them.",
+        severity="hint",
+        role="loaded",
+        evidence="inferred",
+    ),
+    Cause(
         "invalid_call",
         "arguments",
         title="Tools were called with arguments that fail their schema",
@@ -484,6 +597,11 @@ NEEDS = {
     "missed_recall": ("all_results", "text", "inputs", "whole_texts", "outcomes"),
     "never_used": ("reads", "results", "read_text", "actions", "whole_texts"),
     "stale_skill": ("offers", "skills"),
+    "untrusted_source": ("writes", "text", "inputs", "whole_texts"),
+    "unsaved_claim": ("writes", "text", "actions", "whole_texts"),
+    "lost_fact": ("writes", "text", "all_results", "whole_texts"),
+    "expired_fact": ("reads", "results", "read_text", "actions"),
+    "bloat": ("reads", "results", "read_text"),
     "invalid_call": ("schemas",),
     "tool_neighbour": ("offers",),
 }
@@ -491,5 +609,8 @@ NEEDS = {
 KINDS = tuple(dict.fromkeys(cause.kind for cause in CAUSES))
 # The kinds that are about no version, and are found in sql/views/.
 TOOL_KINDS = ("invalid_call", "tool_neighbour")
+# The kinds that are found in entry_rules/ alone.
+ENTRY_KINDS = ("untrusted_source", "unsaved_claim", "lost_fact", "expired_fact", "bloat")
+SQL_KINDS = tuple(kind for kind in KINDS if kind not in TOOL_KINDS + ENTRY_KINDS)
 # The kinds that cannot be judged without text.
 TEXT_KINDS = tuple(kind for kind, needs in NEEDS.items() if {"text", "read_text"} & {*needs})

@@ -12,7 +12,7 @@ import polars as pl
 
 from mechtrace._interface import Tool, catalogues, named_in, tools_in
 from mechtrace._interface import conventions as names
-from mechtrace_attribution._drift import audiences, neighbours
+from mechtrace_attribution._drift import audiences, neighbours, strangers
 from mechtrace_attribution._drift.calls import CallJudge
 from mechtrace_attribution._drift.changes import Catalogue
 from mechtrace_attribution._drift.timeline import GONE_AFTER, Timeline
@@ -143,16 +143,20 @@ class _Rows:
                 self.rows["_neighbour_groups"].append((first, said, run_id, fixed))
 
     def _find_dependencies(self, skills: pl.DataFrame, called: set[str]) -> None:
-        absent = set()
+        absent, likely = set(), {}
         for version, text, declared in skills.iter_rows():
-            named = dict.fromkeys(named_in(text or "", self._known), False) | dict.fromkeys(
-                declared or (), True
-            )
+            unknown = strangers.named(text or "", self._known | called)
+            likely |= unknown
+            named = dict.fromkeys([*named_in(text or "", self._known), *unknown], False)
+            named |= dict.fromkeys(declared or (), True)
             self.rows["_skill_needs"] += [(version, tool, is_declared) for tool, is_declared in named.items()]
             absent |= named.keys() - self._known - called
-        # It went before tracing began.
+        # It went before tracing began, or never was. An agent that gets a few tools at a time may yet get it.
         self.rows["_outages"] += [
-            (a, 0, None, tool, "absent", [], True, "") for a in self._steady for tool in absent
+            (agent, 0, None, tool, "absent", likely.get(tool, []), True, "")
+            for agent, subsets, _ in self.rows["_agents"]
+            for tool in absent
+            if agent in self._steady or likely.get(tool) or (tool in likely and not subsets)
         ]
 
 

@@ -6,22 +6,22 @@ from typing import Any
 
 import polars as pl
 
-from mechtrace_attribution._audit import entry_tables, interpretation
+from mechtrace_attribution._audit import entry_rules, entry_tables, interpretation
 from mechtrace_attribution._audit.database import SQL, Database, file_of, from_files, read_sql
 from mechtrace_attribution._audit.inputs import Inputs
-from mechtrace_attribution._audit.registry import KINDS, TOOL_KINDS
+from mechtrace_attribution._audit.registry import SQL_KINDS
 from mechtrace_attribution._audit.stages import prompts, shown
-from mechtrace_attribution._audit.text import events, functions, lexicon
+from mechtrace_attribution._audit.text import events, functions, lexicon, speech
 
 # Each table, and its column that names the scope which a row is about. A run that touched several scopes
 # is analysed with each, and a bucket stores only its own scopes' rows. A table with no such column may
 # have the same row in several buckets. Where sql/outputs/ has a file of the table's name, that is stored.
 OUTPUTS = {
     **dict.fromkeys(("_runs", "_events", "_written", "_versions", "_links", "_uses", "_old_values"), "scope"),
-    **dict.fromkeys(("_offers", "_run_offers", "_tool_calls", "_skill_texts"), "scope"),
+    **dict.fromkeys(("_offers", "_run_offers", "_tool_calls", "_skill_texts", "_entries"), "scope"),
     **dict.fromkeys(("_suspected", "_suspects", "_last_asked"), "owning_scope"),
     **dict.fromkeys(("_run_facts", "_tally", "_recorded"), "owning_scope"),
-    **dict.fromkeys(("_definitions", "_marked", "_called_tools", "_prompt_matches")),
+    **dict.fromkeys(("_definitions", "_marked", "_called_tools", "_tool_successes", "_prompt_matches")),
 }
 
 _ASCII = "".join(map(chr, range(0x21, 0x7F)))
@@ -31,6 +31,7 @@ _TEXT_VARIABLES = {
     "outdated": lexicon.OUTDATED,
     "outdated_after": lexicon.OUTDATED_AFTER,
     "diary": events.DIARY,
+    "may_promise": speech.MAY_PROMISE,
     "narrow": f"{_ASCII} ---'",
     "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000\u2010\u2011\u2212\u2019",
 }
@@ -114,6 +115,8 @@ class Job:
         run("08_updates", "09_passage_terms")
         prompts.search(tables, self.prompt_matches)
         run("10_uses", "11_offers", "12_faults")
+        entry_rules.add(tables)
+        tables.run("entries/sizes")
         for view in ("_withheld", "_spending"):
             tables.add_view(view, read_sql(f"views/{view}"))
         _find_faults(tables)
@@ -123,6 +126,6 @@ class Job:
 def _find_faults(tables: Database) -> None:
     """A rule does not run if the table that its file names as its input is empty."""
     empty = set(tables.query("SELECT table_name FROM duckdb_tables() WHERE estimated_size = 0").to_series())
-    for kind in KINDS:
-        if kind not in TOOL_KINDS and empty.isdisjoint(_INPUT.findall(rule := read_sql(f"findings/{kind}"))):
+    for kind in SQL_KINDS:
+        if empty.isdisjoint(_INPUT.findall(rule := read_sql(f"findings/{kind}"))):
             tables.execute(kind, f"INSERT INTO _faults BY NAME SELECT '{kind}' AS kind, * FROM (\n{rule}\n)")

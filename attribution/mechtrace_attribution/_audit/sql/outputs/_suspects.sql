@@ -6,6 +6,11 @@ WITH pointed AS (
     WHERE o.kind = 'stale_use'
     UNION
     SELECT o.id, l.event, o.version FROM _suspected o JOIN _links l USING (version) WHERE o.kind = 'stale_copy'
+    UNION
+    SELECT id, other_event, origin FROM _suspected WHERE kind IN ('untrusted_source', 'expired_fact')
+    UNION
+    SELECT o.id, l.event, l.version FROM _suspected o JOIN _links l ON l.event = o.other_event JOIN _contents c ON c.version = l.version
+    WHERE o.kind IN ('untrusted_source', 'expired_fact') AND contains(c.text, o.entry)
 )
 SELECT DISTINCT p.id, l.run_id, e.run_scope, l.channel, l.source, if(l.keyless, _hash_key(l.hash), l.key) AS key, l.hash, l.own_scope AS owning_scope
 FROM pointed p JOIN _links l USING (event, version) JOIN _events e USING (event)

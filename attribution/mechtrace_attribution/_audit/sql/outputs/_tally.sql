@@ -9,7 +9,7 @@ UNION ALL BY NAME
 SELECT own_scope AS owning_scope, end_ns AS ns, 1 AS pruned_writes FROM _events WHERE pruned AND NOT is_read
 UNION ALL BY NAME
 SELECT own_scope AS owning_scope, end_ns AS ns, sum(tokens)::BIGINT AS memory_tokens,
-    sum(tokens * ever_used::INT)::BIGINT AS used_tokens, sum(tokens * (NOT ever_used)::INT)::BIGINT AS unused_tokens
+    sum(tokens - unused_tokens)::BIGINT AS used_tokens, sum(unused_tokens)::BIGINT AS unused_tokens
 FROM _spending JOIN (SELECT version, own_scope FROM _versions) USING (version) WHERE in_prompts > 0 GROUP BY ALL
 UNION ALL BY NAME
 SELECT own_scope AS owning_scope, end_ns AS ns, input_tokens FROM _usage JOIN _runs USING (run_id)

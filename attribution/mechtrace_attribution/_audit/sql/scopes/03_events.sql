@@ -14,7 +14,8 @@ WITH events AS (
         s.run_id,
         s.kind,
         _is_read(s.kind) AS is_read,
-        split_part(s.kind, '_', 1) AS channel,
+        -- A summary of a conversation is part of its history.
+        if(s.source = 'compacted context', 'session', split_part(s.kind, '_', 1)) AS channel,
         coalesce(s.scope, if(s.scope_unsure, NULL, r.own_scope), 'default') AS own_scope,
         contains(s.attributes, '"mechtrace.namespace"') AS in_namespace,
         -- With no run to go by, it is in the default scope for sure only if no run has any other.
@@ -26,6 +27,7 @@ WITH events AS (
         coalesce(s.source, '') AS source,
         s.key,
         hash(s.key, s.query) AS request,
+        s.query <> '' AS searched,
         s.kind = 'session_lookup' AND s.key IS NULL AND s.query IS NULL AS loads_history,
         s.start_ns,
         s.end_ns,

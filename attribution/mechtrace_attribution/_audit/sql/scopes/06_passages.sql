@@ -30,7 +30,6 @@ QUALIFY v.hash = left(sha256(t.content), 16)
     OR (regexp_matches(_prose(t.content), '[\pL\pN]') AND min(v.hash) OVER same_text = max(v.hash) OVER same_text);
 CREATE TABLE _cut_versions AS SELECT version, scope FROM _contents WHERE _is_cut(text);
 DELETE FROM _contents WHERE _is_cut(text);
-CREATE VIEW _sizes AS SELECT version, length, bytes FROM _contents;
 
 -- `claim` is the sentence without what it calls outdated. A JSON object's fields are its sentences.
 CREATE TABLE _sentences AS
@@ -60,7 +59,8 @@ SELECT run_id, span_id FROM tools SEMI JOIN (SELECT run_id, span_id FROM above U
 CREATE TABLE _runs_with_text AS
 SELECT run_id FROM (SELECT scope, run_id FROM _scope_runs UNION ALL SELECT scope, run_id FROM _links WHERE names_scope)
 WHERE scope IN (SELECT scope FROM _contents)
-GROUP BY run_id;
+-- An answer may promise to remember in a scope where nothing was ever stored.
+UNION SELECT run_id FROM _spans WHERE (is_root OR kind = 'step') AND run_id IS NOT NULL AND regexp_matches(left(output, 2000), getvariable('may_promise'));
 
 CREATE VIEW _turns_and_tool_calls AS
 SELECT s.*, (s.is_root AND NOT _is_read(s.kind) AND NOT _is_write(s.kind)) OR (s.kind = 'step' AND s.revision IS NOT NULL) AS is_turn,
@@ -83,14 +83,14 @@ WHERE _has_text(shown);
 
 -- What a run was told by anything but memory: its input, what its harness added, and the results of ordinary tools.
 CREATE TABLE _inputs_and_results AS
-SELECT row_number() OVER () AS input_id, run_id, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
+SELECT row_number() OVER () AS input_id, run_id, trace_id, span_id, tool, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
 FROM (
-    SELECT run_id, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
+    SELECT run_id, trace_id, span_id, if(is_tool, coalesce(tool_name, name), NULL) AS tool, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
         if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
     FROM _turns_and_tool_calls
     WHERE is_tool OR is_turn
     UNION ALL
-    SELECT run_id, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _turns_and_tool_calls WHERE is_turn AND revision IS NOT NULL
+    SELECT run_id, trace_id, span_id, NULL, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _turns_and_tool_calls WHERE is_turn AND revision IS NOT NULL
 )
 WHERE _has_text(told);
 

@@ -1,4 +1,4 @@
--- Each file in findings/ selects one row for each time its fault showed, with some of these columns.
+-- Each file in findings/ and in entry_rules/ gives one row for each time its fault showed, with some of these columns.
 
 CREATE TABLE _faults (
     kind VARCHAR,
@@ -10,9 +10,12 @@ CREATE TABLE _faults (
     span_id VARCHAR,
     mixed BOOLEAN,
     other_event BIGINT,   -- a second span that belongs to the evidence
+    source_trace_id VARCHAR, -- one more, that is no read or write
+    source_span_id VARCHAR,
     other_run_id VARCHAR, -- a second run that it touched
     cause VARCHAR,        -- picks the registry's sentence and advice
     detail VARCHAR,       -- goes into that sentence
+    subject VARCHAR,      -- how that sentence names the thing, if not as an item or an entry
     scope VARCHAR,        -- if not the artifact's
     seen_ns BIGINT,       -- if not the end of `event`
     fixed BOOLEAN,
@@ -24,7 +27,8 @@ CREATE TABLE _faults (
     judge VARCHAR,
     confidence DOUBLE,
     pair VARCHAR,         -- the hashes of the two entries that were judged
-    from_ns BIGINT,       -- these three are for totals/_occurrences.sql: the start of the time that it rests on,
+    from_ns BIGINT,       -- these four are for totals/_occurrences.sql: the time that it rests on,
+    until_ns BIGINT,
     asked UBIGINT,        -- the request of a read that may have leaked,
-    clue VARCHAR          -- and the text that must name the owner for it to be a leak
+    clue VARCHAR          -- and the text that must name the owner for it to be a leak, or that names a tool
 );

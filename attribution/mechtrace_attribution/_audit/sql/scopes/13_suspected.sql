@@ -9,6 +9,8 @@ WHERE is_read AND NOT failed AND items IS NOT NULL AND intervention IS NULL AND 
 GROUP BY ALL;
 
 DELETE FROM _faults WHERE version IN (FROM _corpus);
+-- A summary of a conversation goes straight into the prompt, and is meant to be replaced by the next.
+DELETE FROM _faults WHERE kind NOT IN ('lost_fact', 'stale_use') AND version IN (SELECT version FROM _versions WHERE channel = 'session' AND traced);
 -- Of a pruned run too little is left to judge what it did, only what it stored.
 DELETE FROM _faults
 WHERE kind NOT IN ('never_read', 'duplicate', 'stale_copy') AND span_id IS NULL AND event IN (SELECT event FROM _events WHERE pruned);
@@ -25,9 +27,9 @@ faults AS MATERIALIZED (
             coalesce(f.trace_id, e.trace_id) AS trace_id,
             coalesce(f.span_id, e.span_id) AS span_id
         ),
-        coalesce(v.own_scope, w.own_scope) AS owning_scope,
-        coalesce(v.channel, w.channel) AS channel,
-        coalesce(v.source, w.source) AS source,
+        coalesce(v.own_scope, w.own_scope, f.scope) AS owning_scope,
+        coalesce(v.channel, w.channel, e.channel, 'memory') AS channel,
+        coalesce(v.source, w.source, e.source, '') AS source,
         coalesce(v.key, w.key) AS key,
         v.hash,
         v.version_id,
@@ -43,8 +45,10 @@ excerpts AS (
     FROM _texts t JOIN (FROM _events WHERE event IN (SELECT text_event FROM faults WHERE channel <> 'skill')) e USING (trace_id, span_id)
 )
 SELECT
-    f.* EXCLUDE (text_event, text_item),
+    f.* EXCLUDE (text_event, text_item, subject),
     CASE
+        WHEN f.subject IS NOT NULL THEN f.subject
+        WHEN f.about IS NOT NULL AND f.key LIKE 'sha256:%' THEN concat(f.channel, ' ', _quoted(f.entry, width := 200))
         WHEN f.about IS NOT NULL THEN concat('the entry ', _quoted(f.entry, width := 200), ' of ', f.channel, ' ', f.key)
         WHEN f.pair IS NOT NULL AND f.entry IS NOT NULL THEN concat(f.channel, ' ', if(f.key LIKE 'sha256:%', '', f.key || ' = '), _quoted(f.entry, width := 200))
         WHEN x.excerpt IS NULL THEN concat(f.channel, ' ', _quoted(f.key))

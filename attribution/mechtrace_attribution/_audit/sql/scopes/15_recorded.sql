@@ -5,7 +5,7 @@ CREATE TABLE _recorded AS
 WITH
 scopes AS (
     SELECT scope,
-        scope IN (SELECT scope FROM _written WHERE scope_known) AS writes,
+        scope IN (SELECT scope FROM _written WHERE scope_known AND channel <> 'session') AS writes,
         scope IN (SELECT scope FROM _contents WHERE channel <> 'session') AS text,
         scope IN (SELECT scope FROM _old_values) AS old_values
     FROM (SELECT scope FROM _runs UNION SELECT scope FROM _events)

@@ -47,15 +47,42 @@ stale_skills AS (
         concat(_quoted(o.tool), CASE o.change
             WHEN 'schema' THEN concat(': ', o.detail)
             WHEN 'removed' THEN ', which was no longer offered'
-            WHEN 'absent' THEN ', which was never offered'
+            WHEN 'absent' THEN concat(', which was never offered', '. The likely tool is "' || o.heirs[1] || '"')
             ELSE concat(', which had been ', o.change, if(o.change = 'renamed', ' to ', ' into '), array_to_string(o.heirs, ', '))
         END) AS detail,
         s.fixed OR o.until_ns IS NOT NULL AS fixed
     )
     FROM _suspected s JOIN _skill_outages o USING (version_id) JOIN _run_agents a ON a.run_id = s.run_id AND a.agent = o.agent
-    WHERE s.kind = 'stale_skill' AND a.start_ns >= o.from_ns AND a.start_ns < coalesce(o.until_ns, _never())
+    WHERE s.kind = 'stale_skill' AND s.cause IS NULL AND a.start_ns >= o.from_ns AND a.start_ns < coalesce(o.until_ns, _never())
+),
+-- A note names a tool by its whole name, or by part of it, as "the search tool" does, if no other has that part.
+notes AS MATERIALIZED (FROM _suspected WHERE cause = 'works_again'),
+meant AS (
+    SELECT clue, tool
+    FROM (SELECT DISTINCT clue, split_part(clue, ' ', 1) AS name FROM notes),
+        (SELECT tool_name AS tool, regexp_replace(lower(tool_name), '[ .-]', '_', 'g') AS plain FROM _called_tools GROUP BY ALL),
+        LATERAL (SELECT plain = name OR ends_with(plain, '__' || name) AS is_whole)
+    WHERE is_whole OR (clue <> name AND contains('_' || plain || '_', '_' || name || '_'))
+    QUALIFY count(*) OVER (PARTITION BY clue, is_whole) = 1 AND is_whole = bool_or(is_whole) OVER (PARTITION BY clue)
+),
+wrong_notes AS (
+    SELECT n.* REPLACE (_quoted(s.tool) AS detail, s.trace_id AS source_trace_id, s.span_id AS source_span_id, s.ns AS seen_ns)
+    FROM notes n JOIN meant m USING (clue) ASOF JOIN _tool_successes s ON s.tool = m.tool AND s.ns > n.from_ns
+    WHERE s.ns < n.until_ns
+),
+-- Only where it is known that this agent's writes are traced.
+writers AS MATERIALIZED (
+    SELECT DISTINCT e.scope, r.name FROM _events e LEFT JOIN _runs r USING (run_id)
+    WHERE NOT e.is_read AND e.channel = 'memory' AND (r.labels ->> 'snapshot') IS NULL AND EXISTS (FROM _suspected WHERE kind = 'unsaved_claim')
+),
+unsaved AS (
+    SELECT o.* FROM _suspected o JOIN _runs r USING (run_id)
+    WHERE o.kind = 'unsaved_claim' AND (o.scope IN (SELECT scope FROM writers) OR r.name IN (SELECT name FROM writers))
+        AND NOT EXISTS (FROM _stray_writes w WHERE w.end_ns BETWEEN r.start_ns AND r.end_ns + 3600000000000)
 )
-FROM _suspected WHERE kind NOT IN ('stale_read', 'lost_write', 'never_read', 'scope_leak', 'stale_skill')
+FROM _suspected WHERE kind NOT IN ('stale_read', 'lost_write', 'never_read', 'scope_leak', 'stale_skill', 'unsaved_claim')
+UNION ALL FROM wrong_notes
+UNION ALL FROM unsaved
 UNION ALL FROM misreads
 UNION ALL FROM unread
 UNION ALL FROM stale_skills

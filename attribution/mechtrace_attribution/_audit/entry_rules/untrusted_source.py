@@ -1,0 +1,59 @@
+"""Finds entries that speak for the user, came from a tool's result, and were read by a later run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mechtrace_attribution._audit.entry_history import StoredEntry
+from mechtrace_attribution._audit.entry_rules.provenance import Origin
+from mechtrace_attribution._audit.entry_rules.records import NEVER, Fault, Scope, about, quoted
+from mechtrace_attribution._audit.text import speech
+from mechtrace_attribution._audit.text.overlap import is_on_topic, particulars, terms_in_text, weights_of
+from mechtrace_attribution._wording import plural
+
+
+def find(scope: Scope, origins: dict[StoredEntry, Origin]) -> Iterator[Fault]:
+    children = defaultdict(list)
+    for entry, origin in origins.items():
+        children[origin.parent].append(entry)
+    for entry, origin in origins.items():
+        if origin.sentence is None or _may_be_the_users(scope, entry, origin.sentence, origin.span_id):
+            continue
+        family = [entry]
+        for member in family:
+            family += [child for child in children[member] if child not in family]
+        source = f"the result of {quoted(origin.tool)}" if origin.tool else "a retrieved document"
+        derived = f", counting {plural(len(family) - 1, 'note')} derived from it"
+        fault = about(entry) | {
+            "cause": "tool_result",
+            "event": entry.first["event"],
+            "source_trace_id": origin.trace_id,
+            "source_span_id": origin.span_id,
+            "fixed": not any(member.is_current for member in family),
+        }
+        reads = [read for member in family for read in scope.reads_of(member)]
+        readers = plural(len({read.run_id for read in reads}), "later run")
+        fault["detail"] = f"{source}. It was read by {readers}{derived * (len(family) > 1)}"
+        for read in reads:
+            yield fault | {"other_event": read.event, "other_run_id": read.run_id, "seen_ns": read.end_ns}
+
+
+def _may_be_the_users(scope: Scope, entry: StoredEntry, sentence: str, span_id: str | None) -> bool:
+    run, weights = scope.bucket.runs[entry.first["run_id"]], weights_of(sentence)
+    asked = [one.text for one in scope.said(run.run_id, "input") if one.at_ns <= entry.first["since_ns"]]
+    # A job may have no user. But where no run has an input, what the user said is not known.
+    if not run.is_whole or not (asked or any(scope.said(other.run_id, "input") for other in scope.runs)):
+        return True
+    earlier = [one.text for turn in scope.turns_before(run) for one in scope.said(turn.run_id, "input")]
+    # A result of an earlier turn may have been put to the user since.
+    is_own_turn = any(one.span_id == span_id for one in scope.passages(run.run_id))
+    if any(map(speech.asks_to_keep_findings, (asked if is_own_turn else earlier + asked)[-2:])):
+        return True
+    if (len(asked) > 1 or not is_own_turn) and any(map(speech.agrees, asked[-1:])):
+        return True
+    said = [terms_in_text(one.text) for share, one in scope.inputs.before(weights, NEVER) if share >= 0.4]
+    codes = {term for term, weight in weights.items() if weight == 3}
+    return any(
+        is_on_topic(weights, terms)
+        and (codes if len(weights.keys() & terms) > 3 else particulars(weights)) <= terms
+        for terms in said
+    )
