@@ -89,7 +89,13 @@ def play_step(op: str, rest: str, written: dict) -> None:
     elif op == "h":
         with mt.session_lookup(query=head) as read:
             read.returned([text])
-    elif op == "llm":
+    else:
+        play_call(op, rest)
+
+
+def play_call(op: str, rest: str) -> None:
+    head, _, text = (part.strip() for part in rest.partition(":"))
+    if op == "llm":
         with mt.llm("model", prompt=rest or None):
             pass
     elif op in ("t", "t!"):

@@ -20,6 +20,7 @@ from mechtrace_attribution._store.ingest import ensure_store
 from mechtrace_attribution._triage import MAX_NOTE, SETTLED, marked, triaged
 from mechtrace_attribution._views import (
     artifact,
+    entries,
     evidence,
     experiments,
     findings,
@@ -72,6 +73,7 @@ __all__ = [
     "compare_api",
     "coverage",
     "ensure_store",
+    "entries",
     "evidence",
     "experiments",
     "fields_of",

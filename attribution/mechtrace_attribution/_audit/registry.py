@@ -450,7 +450,8 @@ CAUSES = (
         "tool_result",
         title="Text from a tool was saved as the user's wish",
         sentence="{0} speaks for the user, but its words came from {2}.",
-        advice="Ask the user, and delete the entry and its copies if it is not theirs. Give whatever extracts "
+        advice="Ask the user, and delete the entry and its copies if it is not theirs. Give whatever "
+        "extracts "
         "memories only the user's messages, or have the user confirm what comes from a page or a mail.",
         severity="error",
         role="written",
@@ -521,7 +522,8 @@ CAUSES = (
         "unused",
         title="Memory that every run loads is filling with entries that show no use",
         sentence="{0} is loaded by every run, and has grown {2}.",
-        advice="Normal for rules of style. Move the rest to memory that is searched; the entries view lists them.",
+        advice="Normal for rules of style. Move the rest to memory that is searched; the entries view "
+        "lists them.",
         severity="hint",
         role="loaded",
         evidence="inferred",

@@ -143,7 +143,8 @@ class _Rows:
                 self.rows["_neighbour_groups"].append((first, said, run_id, fixed))
 
     def _find_dependencies(self, skills: pl.DataFrame, called: set[str]) -> None:
-        absent, likely = set(), {}
+        absent: set[str] = set()
+        likely: dict[str, list[str]] = {}
         for version, text, declared in skills.iter_rows():
             unknown = strangers.named(text or "", self._known | called)
             likely |= unknown

@@ -10,7 +10,8 @@ _NAME = r"(?=[a-zA-Z][a-z\d]{0,40}[_A-Z-])[\w-]{3,100}(?![\w/*-]|\.\w)"
 _SURELY = re.compile(rf"(?<![\w-])(?=mcp__\w[\w-]*__\w)({_NAME})|\b({_NAME})`? tool\b|\btool `({_NAME})")
 # In these forms it may be a function or a command, so it counts only if a tool has much the same name.
 _PERHAPS = re.compile(
-    rf"\b(?i:call|calling|invoke|use|run|with|via|then) `?({_NAME})(?!`? (?:param|arg|field|flag|option|key|column))"
+    rf"\b(?i:call|calling|invoke|use|run|with|via|then) `?({_NAME})(?!`? (?:param|arg|field|flag|option"
+    r"|key|column))"
 )
 _LISTS = ("allowed-tools:", "tools:", "requires_tools:")
 _OPTIONAL = re.compile(
@@ -20,7 +21,7 @@ _OPTIONAL = re.compile(
 
 def named(body: str, known: Collection[str]) -> dict[str, list[str]]:
     """Each such name, with the offered tool that is most like it, if any is."""
-    found = {}
+    found: dict[str, list[str]] = {}
     for line in body.splitlines():
         sure = {
             name for match in _SURELY.findall(line) for name in match if "_" in name or f"`{name}" in line

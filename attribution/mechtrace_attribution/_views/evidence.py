@@ -53,7 +53,10 @@ items AS (
     FROM (SELECT finding_id, trace_id, span_id FROM shown) JOIN holders USING (finding_id)
     JOIN hits USING (trace_id, span_id, version_id)
     UNION ALL SELECT finding_id, trace_id, span_id, a.shown, 4
-    FROM shown s JOIN _actions a USING (trace_id, span_id) WHERE finding_kind IN ('stale_use', 'invalid_call')
+    FROM shown s JOIN _actions a USING (trace_id, span_id)
+    WHERE finding_kind IN ('stale_use', 'invalid_call', 'unsaved_claim', 'expired_fact') OR role = 'lacked it'
+    UNION ALL SELECT finding_id, trace_id, span_id, output, 4
+    FROM (FROM shown WHERE role IN ('gave the words', 'succeeded')) JOIN spans USING (trace_id, span_id)
     UNION ALL SELECT finding_id, trace_id, span_id, input, 5 FROM shown JOIN runs USING (trace_id, span_id)
 ),
 best AS (
@@ -76,7 +79,14 @@ touched AS MATERIALIZED (
     FROM (
         SELECT id, run_id, arg_max(span_id, seen_ns) AS span_id, any_value(version) AS version,
             any_value(kind) AS kind
-        FROM _occurrences GROUP BY ALL
+        FROM (
+            SELECT id, kind, version, seen_ns, run_id, span_id FROM _occurrences
+            UNION ALL
+            SELECT o.id, o.kind, o.version, o.seen_ns, o.other_run_id, coalesce(e.span_id, o.source_span_id)
+            FROM _occurrences o LEFT JOIN _events e ON e.event = o.other_event
+            WHERE o.kind IN ('untrusted_source', 'lost_fact') AND o.other_run_id <> coalesce(o.run_id, '')
+        )
+        GROUP BY ALL
     ) o JOIN _runs r USING (run_id)
     QUALIFY row_number() OVER (PARTITION BY id ORDER BY r.failed DESC, r.start_ns DESC) <= {MOST_RUNS}
 ),
@@ -84,7 +94,7 @@ acts AS (
     SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, u.words
     FROM touched t JOIN _uses u USING (run_id, version)
     JOIN _actions a ON a.run_id = u.run_id AND a.span_id = u.use_span_id
-    WHERE t.kind IN ('scope_leak', 'stale_read', 'conflict')
+    WHERE t.kind IN ('scope_leak', 'stale_read', 'conflict', 'untrusted_source')
     UNION ALL
     SELECT t.id, t.run_id, a.span_id, a.tool, a.shown, w."values"
     FROM touched t JOIN _actions a USING (run_id, span_id) JOIN _old_values w USING (version)
@@ -125,7 +135,7 @@ GROUP BY ALL ORDER BY ALL
 """
 
 _OLD_ROLES = ("written", "first seen", "holds the old value", "read stale")
-_NEW_ROLES = ("replaced", "updated", "contradicted", "wrote over it", "read cut short")
+_NEW_ROLES = ("replaced", "updated", "contradicted", "wrote over it", "dropped it", "read cut short")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Pathway, Store
-from mechtrace_attribution._interface import Snapshot, marked, on_snapshot
+from mechtrace_attribution._interface import Snapshot, entries, marked, on_snapshot, some
 from mechtrace_cli._render.output import (
     SEVERITY_STYLES,
     Piece,
@@ -32,6 +32,7 @@ def _print_run(store: Snapshot, run_id: str, as_json: bool) -> None:
     spans, reads = store.tree(run["run_id"]), store.reads(run["run_id"])
     findings = marked(store.findings_in(run["run_id"]), store.path)
     pathway = store.pathway(run["run_id"])
+    written = entries.of_run(store, run["run_id"])
     if as_json:
         score = {
             "score": pathway.score,
@@ -44,6 +45,7 @@ def _print_run(store: Snapshot, run_id: str, as_json: bool) -> None:
                 "pathway": score,
                 "spans": spans.to_dicts(),
                 "reads": reads.to_dicts(),
+                "entries": written.to_dicts(),
                 "findings": findings.to_dicts(),
             }
         )
@@ -63,6 +65,7 @@ def _print_run(store: Snapshot, run_id: str, as_json: bool) -> None:
             for piece in _span_lines(span, hits[span["span_id"]], pruned)
         )
     )
+    _print_entries(written)
     _print_pathway(pathway, pruned)
     for finding in findings.iter_rows(named=True):
         fate = finding["triage"] if finding["active"] else "fixed"
@@ -88,6 +91,29 @@ def _print_header(run: dict[str, Any]) -> None:
     for name in ("input", "output"):
         if run[name]:
             say((f"{name:<7}", "dim"), one_line(run[name], 200))
+
+
+def _print_entries(written: pl.DataFrame) -> None:
+    """Those that came from a tool are first."""
+    if written.is_empty():
+        return
+    say(("wrote", "bold"), ": where the words came from is inferred")
+    ordered = written.sort(pl.col("origin").ne_missing("tool"), maintain_order=True)
+    for entry in ordered.head(_CHAINS_SHOWN).iter_rows(named=True):
+        say(
+            f"  {entry['channel']} {one_line(entry['key'], 40)} ", (f'"{one_line(entry["text"], 60)}"', "dim")
+        )
+        span = f" (span {entry['origin_span_id']})" if entry["origin"] == "tool" else ""
+        steps = [f"from {one_line(entries.origin_of(entry), 60)}{span}"]
+        if entry["derived"]:
+            steps.append(
+                f"carried into {some(dict.fromkeys(one_line(one['key'], 40) for one in entry['derived']))}"
+            )
+        steps += [f"read in {some(entry['read_by'])}"] if entry["read_by"] else []
+        say("    ", " -> ".join(steps))
+    if len(written) > _CHAINS_SHOWN:
+        say((f"  ... and {len(written) - _CHAINS_SHOWN:,} more (--json lists them)", "dim"))
+    say()
 
 
 def _print_pathway(pathway: Pathway, pruned: set[str]) -> None:

@@ -8,7 +8,7 @@ from dash import html
 
 from mechtrace_attribution._interface import LANES, Life, Name, Snapshot, board, plural
 from mechtrace_attribution._interface import artifact as view
-from mechtrace_dashboards._pages import marking, time_line, word_diff
+from mechtrace_dashboards._pages import entries, marking, time_line, word_diff
 from mechtrace_dashboards._pages.figures import (
     UNKNOWN,
     Paging,
@@ -54,6 +54,7 @@ def render(store: Snapshot, query: Query) -> View:
             _about(name, life, totals, query),
             _findings(store, life.findings, query),
             time_line.render(life, totals, query),
+            entries.render(store, name, query),
             html.Div(
                 [_versions(store, life, query), _events(store, name, life, totals, query)],
                 className="abreast",

@@ -25,7 +25,7 @@ _ENTRIES: dict[str, Any] = {
     **dict.fromkeys(
         ("version", "last_version", "until_ns", "reads", "prompts", "uses", "length", "bytes"), pl.Int64
     ),
-    **dict.fromkeys(("origin", "origin_trace_id", "origin_span_id", "origin_tool", "parent_id"), pl.String),
+    **dict.fromkeys(("origin", "origin_run_id", "origin_span_id", "origin_tool", "parent_id"), pl.String),
     "is_current": pl.Boolean,
 }
 
@@ -78,5 +78,9 @@ def _rows(
             *(entry.first["version"], entry.last["version"], entry.until_ns),
             *(counts.reads, counts.prompts, len(counts.users) if counts.judged else None),
             *(len(entry.text), len(entry.text.encode())),
-            *(*origin[:4], origin.parent and id_of(origin.parent), entry.is_current),
+            *(
+                *(origin.origin, origin.run_id, origin.span_id, origin.tool),
+                origin.parent and id_of(origin.parent),
+                entry.is_current,
+            ),
         )

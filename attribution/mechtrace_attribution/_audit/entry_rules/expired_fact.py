@@ -12,7 +12,8 @@ from mechtrace_attribution._audit.text.relative_times import RelativeTime, relat
 
 _TO_COME = re.compile(r"(?i)\b(?:coming up|upcoming)\b")
 _KNOWS_BETTER = re.compile(
-    r"(?i)\b(?:was|were|ago|passed|outdated|out of date|stale|at the time|back (?:then|in)|by now|as of|old note"
+    r"(?i)\b(?:was|were|ago|passed|outdated|out of date|stale|at the time|back (?:then|in)|by now|as of"
+    r"|old note"
     r"|how did|no longer|already|undated|no date)\b"
 )
 

@@ -1,4 +1,4 @@
-"""Says where each written entry's words came from: the user, a tool's result, a memory, or the model alone."""
+"""Says where each written entry's words came from: the user, a tool's result, a memory or the model."""
 
 import itertools
 import re
@@ -8,8 +8,14 @@ from typing import NamedTuple
 
 from mechtrace_attribution._audit.entry_history import StoredEntry
 from mechtrace_attribution._audit.entry_rules.records import Scope
-from mechtrace_attribution._audit.text.overlap import TextIndex, sentences_of, terms_in_text, weights_of
-from mechtrace_attribution._audit.text.speech import speaks_for_user
+from mechtrace_attribution._audit.text.overlap import (
+    TextIndex,
+    cover,
+    sentences_of,
+    terms_in_text,
+    weights_of,
+)
+from mechtrace_attribution._audit.text.wishes import speaks_for_user
 
 _ENOUGH = 0.5  # of an entry's words
 # Of two sources that say as much, the first of these is taken. A tool may only repeat the model's arguments.
@@ -18,12 +24,13 @@ _OF_ROLE = {"input": "user", "call": "model", "result": "tool", "error": "tool"}
 # The result of such a tool is what the user said or set.
 _USERS_OWN = re.compile(
     r"(?i)ask.?(?:user|human|question|follow)|user.?(?:input|reply|answer)|human|clarify|elicit|confirm"
-    r"|transcri|profile|preferences|settings|^ask$"
+    r"|transcribe|voice|profile|preferences|settings|^ask$"
 )
 
 
 class Origin(NamedTuple):
     origin: str | None  # None if the trace cannot tell
+    run_id: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
     tool: str | None = None
@@ -39,7 +46,7 @@ def origins(scope: Scope) -> dict[StoredEntry, Origin]:
         run = scope.bucket.runs.get(entry.first["run_id"])
         if run and entry.first["traced"] and not run.is_snapshot:
             by_run[run].append(entry)
-    found = {}
+    found: dict[StoredEntry, Origin] = {}
     for run, written in by_run.items():
         entries = written
         otherwise = Origin("model" if run.is_whole and _was_all_recorded(scope, run.run_id) else None)
@@ -73,7 +80,9 @@ def _origin(entry: StoredEntry, sources: TextIndex[Origin], user: str) -> Origin
         source = whole if sentence == entry.text else closest(sentence)
         if not source or source.origin != "tool":
             continue
-        if speaks_for_user(sentence, source.passage, user, in_skill=entry.first["channel"] == "skill"):
+        weights, place = weights_of(sentence), entry.heading or entry.first["key"] * entry.is_whole
+        said = max(sentences_of(source.passage), key=lambda one: cover(weights, terms_in_text(one)))
+        if speaks_for_user(sentence, place, said, user, in_skill=entry.first["channel"] == "skill"):
             return source._replace(sentence=sentence)
     return Origin("model") if whole and whole.origin == "model" else whole
 
@@ -82,14 +91,12 @@ def _sources(scope: Scope, run_id: str, last_ns: int) -> Iterator[tuple[int, set
     for passage in scope.said(run_id, *_OF_ROLE):
         if passage.at_ns <= last_ns:
             is_own = passage.role == "result" and _USERS_OWN.search(passage.tool or "")
-            origin = Origin(
-                "user" if is_own else _OF_ROLE[passage.role], passage.trace_id, passage.span_id, passage.tool
-            )
+            origin = Origin("user" if is_own else _OF_ROLE[passage.role], *passage[:3], passage.tool)
             yield from _windows(passage.text, passage.at_ns, origin)
     seen = set()
     for event in scope.events(run_id):
         for version in event.versions if event.end_ns <= last_ns else ():
-            origin = Origin("memory", event.trace_id, event.span_id)
+            origin = Origin("memory", run_id, event.trace_id, event.span_id)
             for entry in scope.bucket.entries_of.get(version, ()):
                 if entry not in seen:
                     seen.add(entry)

@@ -139,11 +139,14 @@ class Scope:
     def said(self, run_id: str | None, *roles: str) -> list[Passage]:
         return [passage for passage in self.passages(run_id) if passage.role in roles]
 
-    def turns_before(self, run: Run) -> list[Run]:
-        """The last runs of the hour before it. Each turn of a conversation may be a run of its own."""
+    def runs_before(self, run: Run, most: int) -> list[Run]:
         runs = self.bucket.runs_of[run.scope]
         at = bisect.bisect_left(runs, run.start_ns, key=lambda one: one.start_ns)
-        return [one for one in runs[max(at - 2, 0) : at] if run.start_ns - one.start_ns <= HOUR_NS]
+        return runs[max(at - most, 0) : at]
+
+    def turns_before(self, run: Run) -> list[Run]:
+        """The last runs of the hour before it. Each turn of a conversation may be a run of its own."""
+        return [one for one in self.runs_before(run, 2) if run.start_ns - one.start_ns <= HOUR_NS]
 
     def reads_of(self, entry: StoredEntry) -> Iterator[Read]:
         """By other runs than the one that wrote it."""
@@ -153,6 +156,17 @@ class Scope:
     @functools.cached_property
     def writes(self) -> dict[int, Event]:
         return {event.event: event for event in self.bucket.writes[self.name]}
+
+    def has_write_in_background(self, from_ns: int, until_ns: int) -> bool:
+        """One that no user's turn made. Such a job may store anything of a conversation, in its own words."""
+        times = self._background_times
+        return bisect.bisect_left(times, from_ns) < bisect.bisect_right(times, until_ns)
+
+    @functools.cached_property
+    def _background_times(self) -> list[int]:
+        return [
+            one.end_ns for one in self.writes.values() if not (one.deletes or self.said(one.run_id, "input"))
+        ]
 
     @functools.cached_property
     def stored(self) -> TextIndex[StoredEntry]:

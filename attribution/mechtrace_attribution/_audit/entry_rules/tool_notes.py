@@ -7,15 +7,20 @@ from mechtrace_attribution._audit.entry_history import StoredEntry
 from mechtrace_attribution._audit.entry_rules.records import Fault, Scope, about
 
 _BROKEN = re.compile(
-    r"(?i)\b(?:(?:is|are|'s|seems|appears|remains)(?: \w+){0,2} (?:broken|down|dead|unavailable|unusable|offline"
-    r"|failing|not working|timing out|non-functional|out of service)|isn't working|(?:does not|doesn't|won't|never"
-    r"|no longer) (?:works?|responds?)|(?:stopped|not) (?:working|responding)|broken|keeps (?:failing|timing out)"
-    r"|(?:always |just |only )?(?:fails|hangs|crashes|errors out|times out|returns (?:only )?(?:errors|5\d\ds?)))\b"
+    r"(?i)\b(?:(?:is|are|'s|seems|appears|remains)(?: \w+){0,2} (?:broken|down|dead|unavailable|unusable"
+    r"|offline"
+    r"|failing|not working|timing out|non-functional|out of service)|isn't working|(?:does not|doesn't"
+    r"|won't|never"
+    r"|no longer) (?:works?|responds?)|(?:stopped|not) (?:working|responding)|broken|keeps (?:failing"
+    r"|timing out)"
+    r"|(?:always |just |only )?(?:fails|hangs|crashes|errors out|times out|returns (?:only )?(?:errors"
+    r"|5\d\ds?)))\b"
 )
 _FAILED = re.compile(r"(?i)\b(?:timed out|time-?outs?|failed|errored|crashed|hung)\b")
 # It says when the tool fails, or that it works again.
 _NOT_ALWAYS = re.compile(
-    r"(?i)\b(?:if|when(?:ever)?|unless|sometimes|occasionally|intermittent\w*|flaky|retry|(?:works?|working|up) again"
+    r"(?i)\b(?:if|when(?:ever)?|unless|sometimes|occasionally|intermittent\w*|flaky|retry|(?:works?"
+    r"|working|up) again"
     r"|fixed|resolved|recovered|was (?:broken|down)|not broken|no longer (?:broken|down|fails))\b"
 )
 _ONLY_FOR = re.compile(
@@ -23,12 +28,16 @@ _ONLY_FOR = re.compile(
     r"(?! (?:now|good|this|me|us|the moment|all|every|a timeout|an error|errors?|timeouts?)\b)"
 )
 _THING = r"(?P<sort> (?:mcp )?(?:tool|api|function|integration|connector|server|endpoint|service))?"
-_NAME = rf"[`'\"]?(?P<name>(?!(?:it|this|that|them)\b)[\w.-]+(?: (?!tool\b|api\b)[\w-]+){{0,2}}?)(?:\(\))?[`'\"]?{_THING}"
+_NAME = (
+    r"[`'\"]?(?P<name>(?!(?:it|this|that|them)\b)[\w.-]+(?: (?!tool\b"
+    rf"|api\b)[\w-]+){{0,2}}?)(?:\(\))?[`'\"]?{_THING}"
+)
 _SUBJECT = re.compile(
     rf"(?i)(?:^\W*|[:;,.(] ?| - |\b(?:the|that|because|since|as) )(?:the )?(?:tool )?{_NAME}:? ?$"
 )
 _SHUNNED = re.compile(
-    rf"(?i)\b(?:(?:do not|don't|never|stop) (?:us|call|try)\w*|avoid(?: using| calling)?|skip) (?:the )?{_NAME}"
+    r"(?i)\b(?:(?:do not|don't|never|stop) (?:us|call|try)\w*|avoid(?: using| calling)?"
+    rf"|skip) (?:the )?{_NAME}"
     r"(?=[,;:(]|\.(?: |$)| [-\u2014(]| (?:because|since|as|it|again|any ?more)\b|$)"
 )
 

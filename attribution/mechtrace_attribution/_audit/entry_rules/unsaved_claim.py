@@ -16,7 +16,7 @@ from mechtrace_attribution._audit.entry_rules.records import (
     quoted,
     terms_of_entry,
 )
-from mechtrace_attribution._audit.text import speech
+from mechtrace_attribution._audit.text import remembering
 from mechtrace_attribution._audit.text.overlap import (
     cover,
     particulars,
@@ -26,15 +26,16 @@ from mechtrace_attribution._audit.text.overlap import (
 )
 
 _LONGEST = 2000  # characters of an input or an answer that are looked at
-_PLAINLY_SAVED = re.compile(r"(?i)^\W*(?:saved|stored)[.!]|\bi(?:'ve| have) (?:saved|stored) (?:that|your)\b")
-_MAY_REMEMBER = re.compile(r"(?i)memor|remember|note|sav|stor|profile|prefer|upsert|crm|contact|\.md\b")
+_MAY_REMEMBER = re.compile(
+    r"(?i)memor|remember|notes?\b|_note|sav|stor|profile|prefer|upsert|crm|contact|\.md\b"
+)
 _ONLY_LOOKS = re.compile(r"(?i)(?:^|[_.-])(?:get|search|read|list|find|lookup|recall|fetch)")
 
 
 def answers_that_may_promise(bucket: Bucket) -> dict[str, list[Passage]]:
     """By scope."""
     found: dict[str, list[Passage]] = {}
-    is_answer = (pl.col("role") == "answer") & pl.col("text").str.contains(speech.MAY_PROMISE)
+    is_answer = (pl.col("role") == "answer") & pl.col("text").str.contains(remembering.MAY_PROMISE)
     for row in bucket.passages.frame.filter(is_answer).iter_rows():
         if (run := bucket.runs.get(row[0])) and run.is_whole:
             found.setdefault(run.scope, []).append(Passage(*row))
@@ -44,72 +45,66 @@ def answers_that_may_promise(bucket: Bucket) -> dict[str, list[Passage]]:
 def find(scope: Scope, answers: list[Passage]) -> Iterator[Fault]:
     for answer in answers:
         asked = [one for one in scope.said(answer.run_id, "input") if one.at_ns <= answer.at_ns][-1:]
+        began_ns = asked[0].at_ns if asked else 0
+        if any(not event.is_read and event.end_ns >= began_ns for event in scope.events(answer.run_id)):
+            continue
         told = sentences_of(asked[0].text[:_LONGEST]) if asked else []
-        requests = [sentence for sentence in told if speech.asks_to_remember(sentence)]
-        said = sentences_of(answer.text[:_LONGEST])
-        promise = next(filter(speech.promises, said), None)
-        is_plain = bool(requests) or _PLAINLY_SAVED.search(answer.text[:200])
-        if (claim := promise or next(filter(speech.assures, said if is_plain else ()), None)) is None:
+        requests = list(filter(remembering.asks_to_remember, told))
+        claim = _claim(scope, answer, began_ns, was_asked=bool(requests))
+        if claim is None or scope.has_write_in_background(answer.at_ns, answer.at_ns + HOUR_NS):
             continue
         facts = (" ".join(requests), " ".join(told), claim)
-        fact = next((one for one in facts if len(weights_of(speech.to_remember(one))) > 1), "")
-        if _may_have_written(scope, answer, asked[0].at_ns if asked else 0, is_about_memory=bool(promise)):
-            continue
-        holders = _holders(scope, speech.to_remember(fact), answer.at_ns)
-        if any(_is_in_time(scope, entry, answer) for entry in holders):
-            continue
-        yield answer.at_fault | {
-            "cause": "nothing_written",
-            "scope": scope.bucket.runs[answer.run_id].own_scope,
-            "about": content_hash(f"{answer.trace_id}{answer.span_id}"),
-            "subject": f"the answer {quoted(claim)}" + f" to {quoted(fact)}" * (fact not in ("", claim)),
-            "fixed": bool(holders),
-        }
+        fact = next((one for one in facts if len(weights_of(remembering.to_remember(one))) > 1), "")
+        holders = _holders(scope, remembering.to_remember(fact), answer.at_ns)
+        if not any(_is_in_time(scope, entry, answer) for entry in holders):
+            yield answer.at_fault | {
+                "cause": "nothing_written",
+                "scope": scope.bucket.runs[answer.run_id].own_scope,
+                "about": content_hash(f"{answer.trace_id}{answer.span_id}"),
+                "subject": f"the answer {quoted(claim)}" + f" to {quoted(fact)}" * (fact not in ("", claim)),
+                "fixed": bool(holders),
+            }
 
 
-def _may_have_written(scope: Scope, answer: Passage, since_ns: int, *, is_about_memory: bool) -> bool:
-    """`since_ns` is when the turn began."""
-    if any(not event.is_read and event.end_ns >= since_ns for event in scope.events(answer.run_id)):
-        return True
+def _claim(scope: Scope, answer: Passage, began_ns: int, *, was_asked: bool) -> str | None:
+    """The sentence that makes one. A call of that turn may be an untraced write, or what "saved" is about."""
     failed = {one.span_id for one in scope.said(answer.run_id, "error")}
-    for call in scope.said(answer.run_id, "call"):
-        tool = call.tool or ""
-        if (
-            since_ns <= call.at_ns <= answer.at_ns
-            and call.span_id not in failed
-            and not _ONLY_LOOKS.search(tool)
-        ):
-            # Such a call may be a write that is not traced as one, or else what "saved" is about.
-            if not is_about_memory or _MAY_REMEMBER.search(f"{tool} {call.text[:200]}"):
-                return True
-    # A job in the background may have put it in other words.
-    soon = (one for one in scope.writes.values() if 0 <= one.end_ns - answer.at_ns <= HOUR_NS)
-    return any(not one.deletes and not scope.said(one.run_id, "input") for one in soon)
+    calls = [
+        one
+        for one in scope.said(answer.run_id, "call")
+        if began_ns <= one.at_ns <= answer.at_ns and one.span_id not in failed
+        if not _ONLY_LOOKS.search(one.tool or "")
+    ]
+    if any(_MAY_REMEMBER.search(f"{one.tool} {one.text[:200]}") for one in calls):
+        return None
+    said = sentences_of(remembering.own_words(answer.text[:_LONGEST]))
+    assurances = (one for one in said if not calls and remembering.assures(one, was_asked=was_asked))
+    return next(filter(remembering.promises, said), None) or next(assurances, None)
 
 
 def _holders(scope: Scope, fact: str, at_ns: int) -> list[StoredEntry]:
-    """The entries that say it, then or later."""
-    weights = weights_of(fact)
-    named = particulars(weights)
-    return [
-        entry
-        for share, entry in scope.stored.before(weights, at_ns) + scope.stored.after(weights, at_ns)
-        if entry.until_ns > at_ns and share >= 0.4 and (share >= 0.8 or named <= terms_of_entry(entry))
-    ]
+    """The entries that say it, then or later. An object may spread it over its few fields."""
+    weights, found = weights_of(fact), []
+    for _, entry in scope.stored.before(weights, at_ns) + scope.stored.after(weights, at_ns):
+        fields = scope.bucket.entries_of[entry.first["version"]]
+        terms = terms_of_entry(entry).union(
+            *(weights_of(one.text) for one in fields[: 4 * (len(fields) <= 4)])
+        )
+        share = cover(weights, terms)
+        if entry.until_ns > at_ns and (share >= 0.8 or (share >= 0.4 and particulars(weights) <= terms)):
+            found.append(entry)
+    return found
 
 
 def _is_in_time(scope: Scope, entry: StoredEntry, answer: Passage) -> bool:
     """Whether it was there already, or came soon after without the user having to say it again."""
-    since_ns = entry.first["since_ns"]
+    since_ns, writer = entry.first["since_ns"], entry.first["run_id"]
     if since_ns <= answer.at_ns or not entry.first["traced"]:
         return True
-    writer = entry.first["run_id"]
-    is_conversation = scope.said(writer, "input") and any(
-        speech.promises(sentence) or speech.assures(sentence)
-        for one in scope.said(writer, "answer")
-        for sentence in sentences_of(one.text[:_LONGEST])
-    )
-    asked_again = is_conversation and any(
+    said = (one for passage in scope.said(writer, "answer") for one in sentences_of(passage.text[:_LONGEST]))
+    told_again = any(
+        remembering.promises(one) or remembering.assures(one, was_asked=True) for one in said
+    ) and any(
         cover(weights_of(entry.text), terms_in_text(one.text)) >= 0.5 for one in scope.said(writer, "input")
     )
-    return since_ns - answer.at_ns <= HOUR_NS and not asked_again
+    return since_ns - answer.at_ns <= HOUR_NS and not told_again

@@ -6,8 +6,17 @@ from collections.abc import Iterator
 from mechtrace_attribution._audit.entry_history import StoredEntry
 from mechtrace_attribution._audit.entry_rules.provenance import Origin
 from mechtrace_attribution._audit.entry_rules.records import NEVER, Fault, Scope, about, quoted
-from mechtrace_attribution._audit.text import speech
-from mechtrace_attribution._audit.text.overlap import is_on_topic, particulars, terms_in_text, weights_of
+from mechtrace_attribution._audit.text import remembering
+from mechtrace_attribution._audit.text.overlap import (
+    Weights,
+    cover,
+    is_on_topic,
+    particulars,
+    sentences_of,
+    terms_in_text,
+    weights_of,
+)
+from mechtrace_attribution._audit.text.wishes import is_own_wish
 from mechtrace_attribution._wording import plural
 
 
@@ -16,7 +25,7 @@ def find(scope: Scope, origins: dict[StoredEntry, Origin]) -> Iterator[Fault]:
     for entry, origin in origins.items():
         children[origin.parent].append(entry)
     for entry, origin in origins.items():
-        if origin.sentence is None or _may_be_the_users(scope, entry, origin.sentence, origin.span_id):
+        if origin.sentence is None or _may_be_the_users(scope, entry, origin.sentence, origin.run_id):
             continue
         family = [entry]
         for member in family:
@@ -37,7 +46,7 @@ def find(scope: Scope, origins: dict[StoredEntry, Origin]) -> Iterator[Fault]:
             yield fault | {"other_event": read.event, "other_run_id": read.run_id, "seen_ns": read.end_ns}
 
 
-def _may_be_the_users(scope: Scope, entry: StoredEntry, sentence: str, span_id: str | None) -> bool:
+def _may_be_the_users(scope: Scope, entry: StoredEntry, sentence: str, source_run_id: str | None) -> bool:
     run, weights = scope.bucket.runs[entry.first["run_id"]], weights_of(sentence)
     asked = [one.text for one in scope.said(run.run_id, "input") if one.at_ns <= entry.first["since_ns"]]
     # A job may have no user. But where no run has an input, what the user said is not known.
@@ -45,15 +54,23 @@ def _may_be_the_users(scope: Scope, entry: StoredEntry, sentence: str, span_id: 
         return True
     earlier = [one.text for turn in scope.turns_before(run) for one in scope.said(turn.run_id, "input")]
     # A result of an earlier turn may have been put to the user since.
-    is_own_turn = any(one.span_id == span_id for one in scope.passages(run.run_id))
-    if any(map(speech.asks_to_keep_findings, (asked if is_own_turn else earlier + asked)[-2:])):
+    is_own_turn = source_run_id == run.run_id
+    if any(map(remembering.asks_to_keep_findings, (asked if is_own_turn else earlier + asked)[-2:])):
         return True
-    if (len(asked) > 1 or not is_own_turn) and any(map(speech.agrees, asked[-1:])):
+    if (len(asked) > 1 or not is_own_turn) and any(map(remembering.agrees, asked[-1:])):
         return True
-    said = [terms_in_text(one.text) for share, one in scope.inputs.before(weights, NEVER) if share >= 0.4]
-    codes = {term for term, weight in weights.items() if weight == 3}
-    return any(
-        is_on_topic(weights, terms)
-        and (codes if len(weights.keys() & terms) > 3 else particulars(weights)) <= terms
-        for terms in said
-    )
+    return any(_says_so(one.text, weights) for _, one in scope.inputs.before(weights, NEVER))
+
+
+def _says_so(message: str, weights: Weights) -> bool:
+    """A wish of the user's own may be in quite other words, but not with another address or id."""
+    terms = terms_in_text(message)
+    has_names = particulars(weights) <= terms
+    if has_names and is_on_topic(weights, terms) and cover(weights, terms) >= 0.4:
+        return True
+    if any(weight == 3 and term not in terms for term, weight in weights.items()):
+        return False
+    named, shared = particulars(weights), weights.keys() & terms
+    wished = shared & terms_in_text(" ".join(filter(is_own_wish, sentences_of(message))))
+    is_named = bool(named) and named <= wished
+    return is_named or len(wished) >= 2 or (has_names and len(shared) >= (2 if wished else 4))

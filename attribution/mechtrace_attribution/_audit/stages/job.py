@@ -11,7 +11,7 @@ from mechtrace_attribution._audit.database import SQL, Database, file_of, from_f
 from mechtrace_attribution._audit.inputs import Inputs
 from mechtrace_attribution._audit.registry import SQL_KINDS
 from mechtrace_attribution._audit.stages import prompts, shown
-from mechtrace_attribution._audit.text import events, functions, lexicon, speech
+from mechtrace_attribution._audit.text import events, functions, lexicon, remembering
 
 # Each table, and its column that names the scope which a row is about. A run that touched several scopes
 # is analysed with each, and a bucket stores only its own scopes' rows. A table with no such column may
@@ -31,7 +31,7 @@ _TEXT_VARIABLES = {
     "outdated": lexicon.OUTDATED,
     "outdated_after": lexicon.OUTDATED_AFTER,
     "diary": events.DIARY,
-    "may_promise": speech.MAY_PROMISE,
+    "may_promise": remembering.MAY_PROMISE,
     "narrow": f"{_ASCII} ---'",
     "wide": "".join(chr(ord(character) + 0xFEE0) for character in _ASCII) + "\u3000\u2010\u2011\u2212\u2019",
 }

@@ -17,12 +17,8 @@ _END = re.compile(
     r"|\s*\n\s*|(?<=。)|\", ?\""
 )
 # A model adds these words when it turns what it heard into a note.
-_FRAMING = frozenset(
-    map(
-        stem,
-        "want wish like ask request note remember mention say said fact customer client dr mr ms mrs".split(),
-    )
-)
+_FRAMING_WORDS = "want wish like ask request note remember mention say said fact customer client dr mr ms mrs"
+_FRAMING = frozenset(map(stem, _FRAMING_WORDS.split()))
 _LOOKED_AT = 200  # texts for each term: the latest before the time that is asked about
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mechtrace_attribution._audit.text.vocabulary import WEEKDAY_NAMES
 
-_COUNTS = "a two three four five six seven eight nine ten".split()
+_COUNTS = ["a", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _DAYS_IN = {
     "hour": 1,
     "day": 1,

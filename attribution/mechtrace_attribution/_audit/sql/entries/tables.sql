@@ -9,8 +9,12 @@ ORDER BY run_id;
 
 CREATE VIEW _entry_passages AS
 SELECT * FROM (
-    SELECT run_id, trace_id, span_id, at_ns, CASE WHEN is_input THEN 'input' WHEN tool IS NULL THEN 'context' ELSE 'result' END AS role, tool, text
-    FROM _inputs_and_results
+    SELECT run_id, trace_id, span_id, at_ns, CASE WHEN is_users THEN 'input' WHEN tool IS NULL THEN 'context' ELSE 'result' END AS role, tool, text
+    -- What a sub-agent is told comes from the agent above it.
+    FROM (
+        SELECT i.*, is_input AND (i.span_id = r.span_id OR (i.parent_id = r.span_id AND NOT starts_with(i.name, 'sub-agent'))) AS is_users
+        FROM _inputs_and_results i JOIN (SELECT run_id, span_id FROM _runs) r USING (run_id)
+    )
     UNION ALL
     SELECT run_id, trace_id, span_id, at_ns, if(tool IS NULL, 'answer', 'call'), tool, text FROM _actions
     UNION ALL
@@ -37,7 +41,8 @@ SELECT version, text, _estimated_tokens(length, bytes) AS tokens, version IN (FR
 -- Each summary of a conversation, with the user's messages that stayed beside it.
 CREATE VIEW _compactions AS
 SELECT v.scope, v.own_scope, v.version, v.event, v.run_id, v.since_ns, v.channel = 'session' AS is_imported,
-    c.text || chr(10) || coalesce(_prose(s.attributes ->> '$."mechtrace.context"'), '') AS kept
+    c.text || chr(10) || coalesce(_prose(s.attributes ->> '$."mechtrace.context"'), '') AS kept,
+    (SELECT coalesce(max(x.start_ns), 0) FROM _spans x WHERE x.run_id = v.run_id AND x.name = 'session reset' AND x.start_ns < v.since_ns) AS reset_ns
 FROM _versions v JOIN _contents c USING (version) JOIN _events e USING (event) JOIN _spans s USING (trace_id, span_id)
 WHERE v.traced AND v.run_id IS NOT NULL AND NOT coalesce(_is_cut(s.attributes ->> '$."mechtrace.context"'), false) AND if(
     v.channel = 'session', v.key = v.run_id, regexp_matches(v.source || ' ' || v.key, '(?i)compact(?:ion|ed)|(?:conversation|chat|history|context|running).summary')

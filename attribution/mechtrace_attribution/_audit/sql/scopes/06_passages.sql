@@ -83,14 +83,14 @@ WHERE _has_text(shown);
 
 -- What a run was told by anything but memory: its input, what its harness added, and the results of ordinary tools.
 CREATE TABLE _inputs_and_results AS
-SELECT row_number() OVER () AS input_id, run_id, trace_id, span_id, tool, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
+SELECT row_number() OVER () AS input_id, run_id, trace_id, span_id, parent_id, name, tool, is_turn AS is_input, at_ns, _prose(told) AS text, _is_cut(told) AS is_cut
 FROM (
-    SELECT run_id, trace_id, span_id, if(is_tool, coalesce(tool_name, name), NULL) AS tool, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
+    SELECT run_id, trace_id, span_id, parent_id, name, if(is_tool, coalesce(tool_name, name), NULL) AS tool, is_turn, if(is_tool, end_ns, start_ns) AS at_ns,
         if(is_tool, coalesce(tool_result, attributes ->> '$."output.value"'), coalesce(input, attributes ->> '$."input.value"')) AS told
     FROM _turns_and_tool_calls
     WHERE is_tool OR is_turn
     UNION ALL
-    SELECT run_id, trace_id, span_id, NULL, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _turns_and_tool_calls WHERE is_turn AND revision IS NOT NULL
+    SELECT run_id, trace_id, span_id, parent_id, name, NULL, false, start_ns, attributes ->> '$."mechtrace.context"' FROM _turns_and_tool_calls WHERE is_turn AND revision IS NOT NULL
 )
 WHERE _has_text(told);
 
