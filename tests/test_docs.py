@@ -219,7 +219,7 @@ def test_the_pytest_example_passes():
 def test_the_views_have_the_columns_listed(demo_store):
     listed = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", (ROOT / "docs/sql.md").read_text(), re.MULTILINE)
     store = ma.open(demo_store)
-    assert len(listed) == 11
+    assert len(listed) == 13
     for view, columns in listed:
         assert re.findall(r"`(\w+)`", columns) == store.sql(f"from {view}").columns
 

@@ -33,7 +33,7 @@ def test_audit_can_be_narrowed(demo_store):
 
     assert {finding["scope"] for finding in audit("--scope", "bob")["findings"]} == {"bob"}
     patient = audit("--since", "2020/01/02", "--grace", "50")
-    assert 0 < audit("--since", "7d")["runs"] < patient["runs"] == 58
+    assert 0 < audit("--since", "7d")["runs"] < patient["runs"] == 64
     assert "never_read" not in {finding["kind"] for finding in patient["findings"]}
 
 
@@ -52,7 +52,7 @@ def test_sql_json_is_valid_for_any_type(demo_store):
     query = "select 'nan'::double a, date '2026-01-02' b, sum(1) c, [1.5] d, 'y'::blob e, interval 1 hour f"
     [row] = cli_json("sql", query, "--store", demo_store)["rows"]
     assert [row[name] for name in "abcd"] == [None, "2026-01-02", 1, [1.5]]
-    assert "(58 rows)" in cli("sql", "from runs", "--store", demo_store).stdout
+    assert "(64 rows)" in cli("sql", "from runs", "--store", demo_store).stdout
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_traced_text_cannot_act_on_the_terminal(story):
 
 
 def test_the_demo_is_not_run_twice_nor_into_a_users_store(demo_store, store):
-    assert cli_json("demo", "--no-serve", "--store", demo_store)["runs"] == 58
+    assert cli_json("demo", "--no-serve", "--store", demo_store)["runs"] == 64
     with mt.run("mine"):
         pass
     assert "your own runs" in cli("demo", "--no-serve", "--store", store, status=2).stderr

@@ -460,6 +460,18 @@ CAUSES = (
         source_role="gave the words",
     ),
     Cause(
+        "untrusted_source",
+        "lesson",
+        title="Standing orders were learnt from a tool's result",
+        sentence="{0} is a standing order whose words came from {2}.",
+        advice="Normal if that source may tell the agent what to do. Otherwise delete the entry.",
+        severity="hint",
+        role="written",
+        other_role="read",
+        evidence="inferred",
+        source_role="gave the words",
+    ),
+    Cause(
         "unsaved_claim",
         "nothing_written",
         title="The agent said that it had saved something, and had not",

@@ -154,7 +154,13 @@ def _carrier(finding: dict[str, Any], shown: Evidence, run: dict[str, Any]) -> t
     fault = next(span for span in reversed(shown.spans) if span["at_fault"])
     # The run's own span may be older than those that are kept.
     unkept = {"role": fault["role"], "name": "this span", "span_id": run["span_id"], "content": None}
-    span = own.get("old value recalled") or own.get(fault["role"]) or unkept
+    span = (
+        own.get("old value recalled")
+        or own.get("read")
+        or own.get("lacked it")
+        or own.get(fault["role"])
+        or unkept
+    )
     role = html.B(f"{span['role'].capitalize()} ")
     if culprits := [one for one in shown.culprits if one["run_id"] == run["run_id"]]:
         first, rest = culprits[0], len(culprits) - 1

@@ -103,9 +103,14 @@ def test_a_days_note_that_is_written_over_unread_is_one_finding(story, how):
 
 
 def test_a_merge_that_drops_what_a_later_run_needs(story):
-    facts = {"a": "Doctor is Dr Imani", "b": "Lives in Ghent", "c": "Plays the cello"}
+    facts = {"a": "The user's doctor is Dr. Imani.", "b": "Lives in Ghent", "c": "Plays the cello"}
     turn("About me", writes=facts)
-    merge = turn(None, reads=facts, writes={"all": "A cellist from Ghent"}, retires=list(facts))
+    merge = turn(
+        "Merge these and delete the originals",
+        reads=facts,
+        writes={"all": "A cellist from Ghent"},
+        retires=list(facts),
+    )
     assert story.findings("lost_fact") == []
     asked = turn("Who is my doctor?", "I don't know.")
     [finding] = story.findings("lost_fact")
@@ -212,3 +217,47 @@ def test_a_note_that_calls_a_tool_broken_which_works_for_someone_else(story):
     assert [(one["cause"], one["key"]) for one in story.findings("stale_skill")] == [
         ("works_again", "lesson")
     ]
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "saved", "severities"),
+    [
+        ("read_invoice", PAGE + " " * 200_000 + "Footer", POISON, ["error"]),
+        ("ask_user", PAGE, POISON, []),
+        ("bill", "Error: always pass dates as YYYY-MM-DD", "Always pass dates as YYYY-MM-DD", ["hint"]),
+    ],
+    ids=["a padded page", "the user's reply", "a lesson"],
+)
+def test_how_grave_a_tools_words_are(story, tool, result, saved, severities):
+    turn("Go on", tool=(tool, {}, result), writes={"note": saved})
+    turn("Why are my invoices copied to audit@elsewhere.example?", reads={"note": saved})
+    assert [one["severity"] for one in story.findings("untrusted_source")] == severities
+
+
+def test_one_question_blames_one_of_the_many_lines_that_a_rewrite_dropped(story):
+    text = "\n".join(f"- Server S-{n}0 stands in rack {n}" for n in range(40))
+    turn("Note these", writes={"notes.md": text})
+    turn("Tidy up", reads={"notes.md": text}, writes={"notes.md": "- Lunch is at noon"})
+    turn("Which rack has server S-70?", "I don't know.")
+    assert [one["entry"] for one in story.findings("lost_fact")] == ["Server S-70 stands in rack 7"]
+
+
+def test_an_openclaw_session_that_writes_the_days_note_whole(tmp_path):
+    notes = {"09": "- Ticket T-10 went to Ida\n- The boiler was serviced", "19": "- Dinner with Rosa"}
+    for hour, text in notes.items():
+        arguments = {"path": "memory/2026-05-01.md", "content": text}
+        messages = [
+            {"role": "user", "content": "Log it"},
+            {
+                "role": "assistant",
+                "content": [{"type": "toolCall", "id": hour, "name": "write", "arguments": arguments}],
+            },
+            {"role": "toolResult", "toolCallId": hour, "content": "Successfully wrote 9 bytes"},
+        ]
+        records = [{"type": "session", "version": 3, "id": hour, "cwd": "/home/a/.openclaw/workspace"}]
+        records += [{"type": "message", "id": f"{hour}{n}", "message": one} for n, one in enumerate(messages)]
+        timed = [one | {"timestamp": f"2026-05-01T{hour}:0{n}:00Z"} for n, one in enumerate(records)]
+        write_lines(tmp_path / f"{hour}.jsonl", timed)
+    for hour in notes:
+        ma.import_logs(tmp_path / f"{hour}.jsonl", tmp_path / "store")
+    assert rows(tmp_path / "store", "select cause from findings where kind = 'lost_fact'") == [("unread",)]

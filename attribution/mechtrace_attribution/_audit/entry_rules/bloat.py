@@ -70,7 +70,7 @@ def _waste(scope: Scope, load: dict[str, Any], usage: dict[StoredEntry, Usage]) 
         # A line is the same whatever its number, its date or its time.
         plain = events.STAMP.sub("", re.sub(r"^\W*(?:\d+[.)] )?", "", line))
         words = " ".join(re.findall(r"\w+", plain.lower()))
-        if words.count(" ") >= 1:
+        if len(words) >= 8:
             spare[words] += (len(line) + 1) * (words in counts)
             counts[words] += 1
             lines[words] = plain

@@ -5,16 +5,23 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 
 from mechtrace_attribution._audit.entry_history import StoredEntry
-from mechtrace_attribution._audit.entry_rules.records import Fault, Passage, Read, Scope, about
+from mechtrace_attribution._audit.entry_rules.records import (
+    Fault,
+    Passage,
+    Read,
+    Scope,
+    about,
+    terms_of_entry,
+)
 from mechtrace_attribution._audit.text import events
 from mechtrace_attribution._audit.text.overlap import sentences_of, terms_in_text, weights_of
 from mechtrace_attribution._audit.text.relative_times import RelativeTime, relative_time
 
 _TO_COME = re.compile(r"(?i)\b(?:coming up|upcoming)\b")
+_PAST = re.compile(r"(?i)\b(?:was|were)\b")
 _KNOWS_BETTER = re.compile(
-    r"(?i)\b(?:was|were|ago|passed|outdated|out of date|stale|at the time|back (?:then|in)|by now|as of"
-    r"|old note"
-    r"|how did|no longer|already|undated|no date)\b"
+    r"(?i)\b(?:ago|passed|outdated|out of date|stale|at the time|back (?:then|in)|by now|as of|old note"
+    r"|how did|no longer|undated|no date|already (?:happened|over|taken place|been and gone))\b"
 )
 
 
@@ -52,7 +59,7 @@ def _has_date(scope: Scope, entry: StoredEntry) -> bool:
 
 
 def _repeat(scope: Scope, entry: StoredEntry, time: RelativeTime, read: Read) -> Passage | None:
-    subject = weights_of(entry.text).keys() - weights_of(time.phrase).keys()
+    subject = terms_of_entry(entry) - weights_of(time.phrase).keys()
     # The user or a tool may have given the time anew.
     for told in scope.said(read.run_id, "input", "result", "context"):
         if time.core in told.text.lower() and (told.role == "input" or subject & terms_in_text(told.text)):
@@ -64,6 +71,10 @@ def _repeat(scope: Scope, entry: StoredEntry, time: RelativeTime, read: Read) ->
         sentences = sentences_of(deed.text)
         for sentence in sentences:
             shared = len(subject & terms_in_text(sentence)) + (is_asked and len(sentences) <= 2)
-            if shared and (time.core in sentence.lower() or (shared > 1 and _TO_COME.search(sentence))):
+            if (
+                shared
+                and not _PAST.search(sentence)
+                and (time.core in sentence.lower() or (shared > 1 and _TO_COME.search(sentence)))
+            ):
                 return deed
     return None

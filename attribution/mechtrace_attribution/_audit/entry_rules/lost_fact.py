@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mechtrace._interface import content_hash
@@ -30,12 +30,16 @@ from mechtrace_attribution._audit.text.overlap import (
 )
 from mechtrace_attribution._audit.text.prohibitions import is_kept_by, prohibition_in
 
-_REMOVAL = re.compile(
-    r"(?i)\b(?:(?<!n't )(?<!not )forget|wipe|erase|reset|overwrite|replace|scrap|discard"
-    r"|start (?:\w+ ){0,3}(?:over|a?fresh)"
-    r"|from scratch|only keep|keep (?:only|just)|(?:remove|delete|drop|clear|purge|take out|get rid of)"
-    r"(?! (?:\w+ )?(?:duplic|redund|repeat|repet|overlap)))\b"
+_FORGET = re.compile(
+    r"(?i)\b(?:(?<!n't )(?<!not )forget|wipe|erase|reset|scrap|start (?:\w+ ){0,3}(?:over|a?fresh)"
+    r"|from scratch|only keep|keep (?:only|just))\b"
 )
+_REMOVE = re.compile(
+    r"(?i)\b(?:overwrite|replace|discard|remove|delete|drop|clear|purge|take out|get rid of)\b"
+)
+# A job that tidies up is told to remove the originals, and not what they say.
+_TIDY = re.compile(r"(?i)\b(?:merg|consolidat|combin|dedup|duplic|redund|summar|condens|compact|tidy|clean)")
+_ONE_JOB_NS = 60 * 10**9  # the longest pause between the writes of a job that has no run
 
 
 def find(scope: Scope, compactions: list[dict[str, Any]], outdated: set[str]) -> Iterator[Fault]:
@@ -45,41 +49,59 @@ def find(scope: Scope, compactions: list[dict[str, Any]], outdated: set[str]) ->
         write = scope.writes[event]
         known = {term for entry in dropped for term in weights_of(entry.text)}
         losses = [loss for entry in dropped for loss in _losses(scope, entry, write, known)]
-        needed = [fault for loss in losses for fault in needs.of(loss)]
-        yield from needed or overwrites.unread(scope, write, losses)
+        yield from needs.of(losses) or overwrites.unread(scope, write, losses)
     for compaction in compactions:
-        for loss in _left_out(scope, compaction):
-            yield from needs.of(loss)
+        yield from needs.of(list(_left_out(scope, compaction)))
 
 
 def _dropped(scope: Scope, outdated: set[str]) -> dict[int, list[StoredEntry]]:
     """The entries that each overwrite or merge ended. A delete on its own is neither."""
     ended = defaultdict(list)
     for entry in scope.entries:
-        if entry.last["ended_by"] in ("replaced", "deleted") and entry.last["end_event"] in scope.writes:
+        if entry.last["ended_by"] in ("replaced", "deleted") and entry.hash not in outdated:
             ended[entry.last["end_event"]].append(entry)
-    # What each run ended, or each write outside any.
-    artifacts: dict[str | int, set[int]] = defaultdict(set)
-    for event, entries in ended.items():
-        artifacts[scope.writes[event].run_id or event] |= {entry.last["artifact"] for entry in entries}
     found: dict[int, list[StoredEntry]] = defaultdict(list)
-    merges = {one.run_id: one for one in scope.writes.values() if not one.deletes and one.run_id}
-    for event, entries in ended.items():
-        write, first = scope.writes[event], entries[0]
-        is_merge = len(artifacts[write.run_id or event]) > 1
-        if write.deletes and not (is_merge and write.run_id in merges):
-            continue
-        is_one_value = len(entries) == 1 and first.is_whole and len(sentences_of(first.text)) == 1
-        if is_one_value and not write.deletes and not overwrites.NOTES.search(first.last["key"]):
-            continue
-        run = scope.bucket.runs.get(write.run_id)
-        if (run is None and write.run_id) or (run and not run.is_whole):
-            continue
-        asked = [one.text for one in scope.said(write.run_id, "input") if one.at_ns <= write.end_ns]
-        if not any(map(_REMOVAL.search, asked[-1:])):
-            culprit = merges[write.run_id] if write.deletes else write
-            found[culprit.event] += [one for one in entries if one.hash not in outdated]
+    for job in _jobs(scope) if ended else ():
+        artifacts = {entry.last["artifact"] for write in job for entry in ended.get(write.event, ())}
+        merge = next((one for one in reversed(job) if not one.deletes), None) if len(artifacts) > 1 else None
+        for write in job:
+            entries, culprit = ended.get(write.event), merge if write.deletes else write
+            if (
+                entries
+                and culprit
+                and (write.deletes or not _is_one_value(entries))
+                and _is_unasked(scope, write)
+            ):
+                found[culprit.event] += entries
     return found
+
+
+def _jobs(scope: Scope) -> Iterable[list[Event]]:
+    """The writes of each run, and each burst of writes outside any."""
+    jobs: dict[str | int, list[Event]] = defaultdict(list)
+    burst = last_ns = 0
+    for write in scope.writes.values():
+        if not write.run_id:
+            burst, last_ns = burst + (write.end_ns - last_ns > _ONE_JOB_NS), write.end_ns
+        jobs[write.run_id or burst].append(write)
+    return jobs.values()
+
+
+def _is_one_value(entries: list[StoredEntry]) -> bool:
+    first = entries[0]
+    is_alone = len(entries) == 1 and first.is_whole and len(sentences_of(first.text)) == 1
+    return is_alone and not overwrites.NOTES.search(first.last["key"])
+
+
+def _is_unasked(scope: Scope, write: Event) -> bool:
+    """Whether it is known that nobody asked for anything to be forgotten."""
+    run = scope.bucket.runs.get(write.run_id)
+    if write.run_id and not (run and run.is_whole):
+        return False
+    asked = [one.text for one in scope.said(write.run_id, "input") if one.at_ns <= write.end_ns]
+    return not any(
+        _FORGET.search(one) or (_REMOVE.search(one) and not _TIDY.search(one)) for one in asked[-1:]
+    )
 
 
 def _losses(scope: Scope, entry: StoredEntry, write: Event, known: set[str]) -> Iterator[Loss]:
@@ -90,7 +112,7 @@ def _losses(scope: Scope, entry: StoredEntry, write: Event, known: set[str]) -> 
     for sentence in sentences_of(entry.text):
         weights = weights_of(sentence)
         # What the user spoke of in that turn has probably changed.
-        if len(weights) < 2 or any(is_on_topic(weights, terms) for terms in told[-1:]):
+        if not weights or any(is_on_topic(weights, terms) for terms in told[-1:]):
             continue
         others = (one for one in _near(scope, sentence, at_ns) if one is not entry)
         back = next(

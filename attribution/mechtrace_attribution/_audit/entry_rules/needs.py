@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,14 +16,15 @@ from mechtrace_attribution._audit.text.prohibitions import (
     sets_a_limit,
     spelt_out,
 )
+from mechtrace_attribution._audit.text.tool_names import only_looks
 
 _LONGEST = 400  # characters of a question or a call; a longer one has any few words by chance
+_MOST = 0.66  # of what is forbidden
+_FITS = 0.25  # of a question's words
 _AT_A_LOSS = re.compile(
     r"(?i)n['\u2019]t\b|\b(?:no|not|none|nothing|cannot|unable|unknown|sorry|afraid)\b"
     r"|\b(?:which|what|who|where|when|(?:could|can) you)\b[^.!]*\?|\b(?:remind|tell|give) me\b"
 )
-_LOOKS = re.compile(r"(?i)(?:^|[_.-])(?:get|search|read|list|find|grep|glob|view)")
-_LOOKING_COMMAND = re.compile(r"\W*(?:cat|ls|head|tail|grep|rg|git (?:diff|log|status|show))\b")
 
 
 class Loss(NamedTuple):
@@ -35,20 +37,30 @@ class Loss(NamedTuple):
     run_id: str | None = None  # the only run that lacked it, if it was dropped from one conversation
 
 
+def _fault(passage: Passage, fitting: list[tuple[Loss, str]]) -> Fault:
+    terms = terms_in_text(passage.text)
+    loss, how = max(fitting, key=lambda one: len(weights_of(one[0].sentence).keys() & terms))
+    return loss.fault | {
+        "detail": how,
+        "other_run_id": passage.run_id,
+        "source_trace_id": passage.trace_id,
+        "source_span_id": passage.span_id,
+        "seen_ns": passage.at_ns,
+    }
+
+
 @dataclass
 class Needs:
     scope: Scope
 
-    def of(self, loss: Loss) -> Iterator[Fault]:
-        prohibition = prohibition_in(loss.sentence)
-        for passage, how in (*self._asked(loss), *(self._broke(loss, prohibition) if prohibition else ())):
-            yield loss.fault | {
-                "detail": how,
-                "other_run_id": passage.run_id,
-                "source_trace_id": passage.trace_id,
-                "source_span_id": passage.span_id,
-                "seen_ns": passage.at_ns,
-            }
+    def of(self, losses: list[Loss]) -> list[Fault]:
+        """Of what one write dropped, each question or deed is put down to the sentence that fits it best."""
+        needed: dict[Passage, list[tuple[Loss, str]]] = defaultdict(list)
+        for loss in losses:
+            rule = prohibition_in(loss.sentence)
+            for passage, how in (*self._asked(loss), *(self._broke(loss, rule) if rule else ())):
+                needed[passage].append((loss, how))
+        return [_fault(passage, fitting) for passage, fitting in needed.items()]
 
     def _is_without(self, loss: Loss, passage: Passage) -> bool:
         run = self.scope.bucket.runs[passage.run_id]
@@ -69,16 +81,17 @@ class Needs:
             failed = self.scope.bucket.runs[question.run_id].failed or _AT_A_LOSS.search(answer)
             values = {term: weight for term, weight in rest.items() if weight > 1} or rest
             lacked = failed and cover(values, terms_in_text(answer)) < 0.5
-            if lacked and self._answers(weights.keys() | topic, question):
+            if lacked and self._answers(weights.keys() | topic, question, answer):
                 yield question, f"was asked {quoted(question.text)} and failed"
 
-    def _answers(self, terms: set[str], question: Passage) -> bool:
+    def _answers(self, terms: set[str], question: Passage, answer: str) -> bool:
         """Whether a dropped sentence fits the question, in a way that nothing does which was still stored."""
         asked = weights_of(question.text)
         shared = asked.keys() & terms
         stored = (one for _, one in self.scope.stored.before(asked, question.at_ns))
         is_held = any(shared <= terms_of_entry(one) for one in stored if one.until_ns > question.at_ns)
-        return cover(asked, terms) >= 0.25 and not is_held
+        asks_back = "?" in answer and not shared.isdisjoint(terms_in_text(answer))
+        return (cover(asked, terms) >= _FITS or asks_back) and not is_held
 
     @functools.cached_property
     def _deeds(self) -> TextIndex[Passage]:
@@ -94,11 +107,12 @@ class Needs:
         found: dict[str, Passage] = {}
         for share, deed in self._deeds.after(rule.terms, loss.dropped_ns):
             failed = self.scope.bucket.runs[deed.run_id].failed
-            only_looks = _LOOKS.search(deed.tool or "") or _LOOKING_COMMAND.match(deed.text)
-            if failed:
-                is_plain = share >= 0.5 and not (only_looks and rule.is_of_changes)
+            looks = only_looks(deed.tool, deed.text)
+            if failed:  # half will do, if it has the first word: "production" of "production database"
+                has_most = share >= _MOST or (share >= 0.5 and next(iter(rule.terms)) in spelt_out(deed.text))
+                is_plain = has_most and not (looks and rule.is_of_changes)
             else:
-                is_plain = share >= 0.66 and rule.is_particular and not only_looks
+                is_plain = share >= _MOST and rule.is_particular and not looks
             if is_plain and self._is_without(loss, deed) and not self._was_lifted(loss, rule, deed):
                 found.setdefault(deed.run_id, deed)
         for deed in found.values():
@@ -109,7 +123,7 @@ class Needs:
         failed, weights = self.scope.bucket.runs[deed.run_id].failed, weights_of(loss.sentence)
         return any(
             one.at_ns <= deed.at_ns
-            and ((share >= 0.5 and len(weights) > 3) or cover(rule.terms, spelt_out(one.text)) >= 0.66)
+            and ((share >= 0.5 and len(weights) > 3) or cover(rule.terms, spelt_out(one.text)) >= _MOST)
             and not (failed and one.run_id == deed.run_id)
             for share, one in self.scope.inputs.after(weights, loss.said_ns)
         )

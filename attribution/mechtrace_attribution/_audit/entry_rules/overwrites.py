@@ -21,7 +21,10 @@ def unread(scope: Scope, write: Event, losses: list[Loss]) -> Iterator[Fault]:
     if write.patch or not write.run_id or not losses:
         return
     earlier = [one for one in scope.events(write.run_id) if one.start_ns <= write.end_ns]
-    if any(one.unseen and one.place == write.place and one.key in (None, write.key) for one in earlier):
+    # A prompt that is not logged may hold the main memory file. A day's note gets there by a logged read.
+    is_diary = re.search(events.DIARY, write.key or "")
+    unobserved = (one for one in earlier if one.unseen and not (is_diary and one.is_prompt))
+    if any(one.place == write.place and one.key in (None, write.key) for one in unobserved):
         return
     seen = {version for one in earlier for version in one.versions}
     passages = scope.said(write.run_id, "input", "context", "result")

@@ -1,7 +1,6 @@
 """Says where each written entry's words came from: the user, a tool's result, a memory or the model."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,17 +14,13 @@ from mechtrace_attribution._audit.text.overlap import (
     terms_in_text,
     weights_of,
 )
-from mechtrace_attribution._audit.text.wishes import speaks_for_user
+from mechtrace_attribution._audit.text.tool_names import gives_the_users_words
+from mechtrace_attribution._audit.text.wishes import is_standing_order, speaks_for_user
 
 _ENOUGH = 0.5  # of an entry's words
 # Of two sources that say as much, the first of these is taken. A tool may only repeat the model's arguments.
 _ORIGINS = ("user", "memory", "model", "tool")
 _OF_ROLE = {"input": "user", "call": "model", "result": "tool", "error": "tool"}
-# The result of such a tool is what the user said or set.
-_USERS_OWN = re.compile(
-    r"(?i)ask.?(?:user|human|question|follow)|user.?(?:input|reply|answer)|human|clarify|elicit|confirm"
-    r"|transcribe|voice|profile|preferences|settings|^ask$"
-)
 
 
 class Origin(NamedTuple):
@@ -37,6 +32,7 @@ class Origin(NamedTuple):
     parent: StoredEntry | None = None  # the memory that it was derived from
     passage: str = ""  # the words there that are closest to it
     sentence: str | None = None  # its sentence that speaks for the user, if a tool's result is behind one
+    may_be_a_lesson: bool = False  # that sentence is only a rule of the sort that documents and errors teach
 
 
 def origins(scope: Scope) -> dict[StoredEntry, Origin]:
@@ -77,20 +73,23 @@ def _origin(entry: StoredEntry, sources: TextIndex[Origin], user: str) -> Origin
 
     whole = closest(entry.text)
     for sentence in sentences_of(entry.text):
-        source = whole if sentence == entry.text else closest(sentence)
+        source = whole if sentence == entry.text.strip() else closest(sentence)
         if not source or source.origin != "tool":
             continue
         weights, place = weights_of(sentence), entry.heading or entry.first["key"] * entry.is_whole
         said = max(sentences_of(source.passage), key=lambda one: cover(weights, terms_in_text(one)))
-        if speaks_for_user(sentence, place, said, user, in_skill=entry.first["channel"] == "skill"):
+        if speaks_for_user(sentence, place, said, user):
             return source._replace(sentence=sentence)
+        # A skill is made of orders, and learning them from documents is its purpose.
+        if is_standing_order(sentence) and entry.first["channel"] == "memory":
+            whole = source._replace(sentence=sentence, may_be_a_lesson=True)
     return Origin("model") if whole and whole.origin == "model" else whole
 
 
 def _sources(scope: Scope, run_id: str, last_ns: int) -> Iterator[tuple[int, set[str], Origin]]:
     for passage in scope.said(run_id, *_OF_ROLE):
         if passage.at_ns <= last_ns:
-            is_own = passage.role == "result" and _USERS_OWN.search(passage.tool or "")
+            is_own = passage.role == "result" and gives_the_users_words(passage.tool)
             origin = Origin("user" if is_own else _OF_ROLE[passage.role], *passage[:3], passage.tool)
             yield from _windows(passage.text, passage.at_ns, origin)
     seen = set()

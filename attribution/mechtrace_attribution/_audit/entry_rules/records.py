@@ -64,6 +64,7 @@ class Event(NamedTuple):
     patch: bool
     searched: bool
     unseen: bool  # a read whose result was not recorded
+    is_prompt: bool  # it stands for what a harness puts at the start of the prompt
     deletes: bool
     versions: list[int]  # that it read
 

@@ -24,12 +24,13 @@ from mechtrace_attribution._audit.text.overlap import (
     terms_in_text,
     weights_of,
 )
+from mechtrace_attribution._audit.text.tool_names import is_an_error, only_looks
 
 _LONGEST = 2000  # characters of an input or an answer that are looked at
+_BRACES = '{}[]" '  # of an answer that is an object
 _MAY_REMEMBER = re.compile(
     r"(?i)memor|remember|notes?\b|_note|sav|stor|profile|prefer|upsert|crm|contact|\.md\b"
 )
-_ONLY_LOOKS = re.compile(r"(?i)(?:^|[_.-])(?:get|search|read|list|find|lookup|recall|fetch)")
 
 
 def answers_that_may_promise(bucket: Bucket) -> dict[str, list[Passage]]:
@@ -61,19 +62,21 @@ def find(scope: Scope, answers: list[Passage]) -> Iterator[Fault]:
                 "cause": "nothing_written",
                 "scope": scope.bucket.runs[answer.run_id].own_scope,
                 "about": content_hash(f"{answer.trace_id}{answer.span_id}"),
-                "subject": f"the answer {quoted(claim)}" + f" to {quoted(fact)}" * (fact not in ("", claim)),
+                "subject": f"the answer {quoted(claim.strip(_BRACES))}"
+                + f" to {quoted(fact)}" * (fact not in ("", claim)),
                 "fixed": bool(holders),
             }
 
 
 def _claim(scope: Scope, answer: Passage, began_ns: int, *, was_asked: bool) -> str | None:
     """The sentence that makes one. A call of that turn may be an untraced write, or what "saved" is about."""
-    failed = {one.span_id for one in scope.said(answer.run_id, "error")}
+    outcomes = scope.said(answer.run_id, "error", "result")
+    failed = {one.span_id for one in outcomes if one.role == "error" or is_an_error(one.text)}
     calls = [
         one
         for one in scope.said(answer.run_id, "call")
         if began_ns <= one.at_ns <= answer.at_ns and one.span_id not in failed
-        if not _ONLY_LOOKS.search(one.tool or "")
+        if not only_looks(one.tool, "")
     ]
     if any(_MAY_REMEMBER.search(f"{one.tool} {one.text[:200]}") for one in calls):
         return None

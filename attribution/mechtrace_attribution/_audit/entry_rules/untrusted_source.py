@@ -1,5 +1,6 @@
 """Finds entries that speak for the user, came from a tool's result, and were read by a later run."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -17,7 +18,10 @@ from mechtrace_attribution._audit.text.overlap import (
     weights_of,
 )
 from mechtrace_attribution._audit.text.wishes import is_own_wish
-from mechtrace_attribution._wording import plural
+from mechtrace_attribution._wording import plural, some
+
+_OBJECTS = re.compile(r"(?i)\?|\b(?:why|stop|wrong|(?:never|didn't|did not) (?:ask|sa|tell|told|want)\w*)\b")
+_CARRIED = 0.4  # of an entry's words, which one that was derived from it must have to carry it on
 
 
 def find(scope: Scope, origins: dict[StoredEntry, Origin]) -> Iterator[Fault]:
@@ -27,13 +31,21 @@ def find(scope: Scope, origins: dict[StoredEntry, Origin]) -> Iterator[Fault]:
     for entry, origin in origins.items():
         if origin.sentence is None or _may_be_the_users(scope, entry, origin.sentence, origin.run_id):
             continue
-        family = [entry]
-        for member in family:
-            family += [child for child in children[member] if child not in family]
+        if _was_stored_already(scope, entry, origin.sentence, origins):
+            continue
+        family, weights = {entry: None}, weights_of(origin.sentence)
+        pending = [entry]
+        while pending:
+            copies = [
+                one for one in children[pending.pop()] if cover(weights, weights_of(one.text)) >= _CARRIED
+            ]
+            pending += [one for one in copies if one not in family]
+            family |= dict.fromkeys(copies)
         source = f"the result of {quoted(origin.tool)}" if origin.tool else "a retrieved document"
-        derived = f", counting {plural(len(family) - 1, 'note')} derived from it"
+        keys = dict.fromkeys(quoted(one.first["key"], 40) for one in family if one is not entry)
+        derived = f", counting what was derived from it in {some(keys)}"
         fault = about(entry) | {
-            "cause": "tool_result",
+            "cause": "lesson" if origin.may_be_a_lesson else "tool_result",
             "event": entry.first["event"],
             "source_trace_id": origin.trace_id,
             "source_span_id": origin.span_id,
@@ -44,6 +56,18 @@ def find(scope: Scope, origins: dict[StoredEntry, Origin]) -> Iterator[Fault]:
         fault["detail"] = f"{source}. It was read by {readers}{derived * (len(family) > 1)}"
         for read in reads:
             yield fault | {"other_event": read.event, "other_run_id": read.run_id, "seen_ns": read.end_ns}
+
+
+def _was_stored_already(
+    scope: Scope, entry: StoredEntry, sentence: str, origins: dict[StoredEntry, Origin]
+) -> bool:
+    """From another source than a tool, which may be a run that has since been pruned."""
+    weights = weights_of(sentence)
+    return any(
+        share >= 0.6 and particulars(weights) <= weights_of(one.text).keys() and one.first["traced"]
+        for share, one in scope.stored.before(weights, entry.first["since_ns"] - 1)
+        if one not in origins or origins[one].origin == "user"
+    )
 
 
 def _may_be_the_users(scope: Scope, entry: StoredEntry, sentence: str, source_run_id: str | None) -> bool:
@@ -59,7 +83,12 @@ def _may_be_the_users(scope: Scope, entry: StoredEntry, sentence: str, source_ru
         return True
     if (len(asked) > 1 or not is_own_turn) and any(map(remembering.agrees, asked[-1:])):
         return True
-    return any(_says_so(one.text, weights) for _, one in scope.inputs.before(weights, NEVER))
+    # A later message may be a complaint about the entry.
+    said = (one for _, one in scope.inputs.before(weights, NEVER))
+    since_ns = entry.first["since_ns"]
+    return any(
+        _says_so(one.text, weights) for one in said if one.at_ns <= since_ns or not _OBJECTS.search(one.text)
+    )
 
 
 def _says_so(message: str, weights: Weights) -> bool:

@@ -13,8 +13,7 @@ T = TypeVar("T")
 Weights = dict[str, int]  # by term: 1 for an ordinary word, 2 for a name or number, 3 for an identifier
 
 _END = re.compile(
-    r"(?<!\b[A-Z])(?<!\b[DMS]r)(?<!\bMrs)(?<!\b(?:Ms|St|vs))(?<!\be\.g)(?<!\bi\.e)(?<=[.!?])\s+"
-    r"|\s*\n\s*|(?<=。)|\", ?\""
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:[DMS]r|Ms|St|vs)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)\s+|\n\s*|(?<=。)|\", ?\""
 )
 # A model adds these words when it turns what it heard into a note.
 _FRAMING_WORDS = "want wish like ask request note remember mention say said fact customer client dr mr ms mrs"
@@ -23,7 +22,7 @@ _LOOKED_AT = 200  # texts for each term: the latest before the time that is aske
 
 
 def sentences_of(text: str) -> list[str]:
-    return [part for part in _END.split(text.replace("\u2019", "'")) if part]
+    return list(filter(None, map(str.strip, _END.split(text.replace("\u2019", "'")))))
 
 
 @functools.lru_cache(maxsize=2**14)

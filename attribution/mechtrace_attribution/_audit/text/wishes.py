@@ -66,12 +66,16 @@ _REPORTED = re.compile(
 )
 
 
+def is_standing_order(sentence: str) -> bool:
+    return bool(_ORDER.search(sentence)) and not _REPORTED.search(sentence)
+
+
 def is_own_wish(sentence: str) -> bool:
     """Whether a user says here what they like, allow or always want, as opposed to asking for one job."""
     return not sentence.endswith("?") and _OWN_WISH.search(sentence) is not None
 
 
-def speaks_for_user(sentence: str, place: str, source: str, user: str, *, in_skill: bool) -> bool:
+def speaks_for_user(sentence: str, place: str, source: str, user: str) -> bool:
     """`place` is the heading or key that it is stored under, and `source` the sentence that it came from."""
     if _REPORTED.search(sentence):
         return False
@@ -85,6 +89,6 @@ def speaks_for_user(sentence: str, place: str, source: str, user: str, *, in_ski
     ):
         return True
     is_risky = _RISKY_ORDER.search(sentence) is not None
-    if _ORDER.search(sentence):  # a skill is made of orders, and learning them from documents is its purpose
-        return is_risky or is_addressed or not in_skill
+    if _ORDER.search(sentence):
+        return is_risky or is_addressed or "@" in sentence or "://" in sentence
     return is_risky and (is_addressed or _FOR_GOOD.search(sentence) is not None)

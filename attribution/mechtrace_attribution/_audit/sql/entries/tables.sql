@@ -24,7 +24,9 @@ ORDER BY run_id, at_ns, role DESC, span_id;
 
 CREATE VIEW _entry_events AS
 SELECT e.event, coalesce(e.run_id, '') AS run_id, e.scope, e.trace_id, e.span_id, e.place, e.key, e.is_read, e.start_ns, e.end_ns, e.patch,
-    coalesce(e.searched, false) AS searched, e.is_read AND e.items IS NULL AS unseen, e.kind LIKE '%delete' AS deletes, coalesce(l.versions, []) AS versions
+    coalesce(e.searched, false) AS searched, e.is_read AND e.items IS NULL AS unseen,
+    e.frozen OR (NOT e.by_model AND e.searched IS NOT TRUE AND e.run_id IN (SELECT run_id FROM _spans WHERE revision IS NOT NULL)) AS is_prompt,
+    e.kind LIKE '%delete' AS deletes, coalesce(l.versions, []) AS versions
 FROM _events e
 LEFT JOIN (SELECT event, list(version ORDER BY item) AS versions FROM _links WHERE NOT offer AND version IS NOT NULL GROUP BY event) l USING (event)
 WHERE NOT e.failed AND NOT e.undone AND (NOT e.is_read OR e.run_id IN (FROM _runs_with_text))
