@@ -36,8 +36,7 @@ def test_a_clean_audit_says_that_no_answer_was_checked(story):
     assert "stayed current; only reads were checked, not answers" in said
     assert (
         "not checked: stale_use, never_used, unsaved_claim, expired_fact Record what each run answers and "
-        "calls"
-        in said
+        "calls" in said
     ), said
     assert cli_json("audit", "--store", story.store)["coverage"]["stale_use"]["checked"] is False
     assert "Too little was recorded to check" in cli("check", "--store", story.store).stdout

@@ -9,7 +9,7 @@ from typing import Any
 from mechtrace._interface import content_hash
 from mechtrace_attribution._audit.entry_history import StoredEntry
 from mechtrace_attribution._audit.entry_rules import overwrites
-from mechtrace_attribution._audit.entry_rules.needs import Loss, Needs
+from mechtrace_attribution._audit.entry_rules.needs import Loss, Needs, topic_of
 from mechtrace_attribution._audit.entry_rules.records import (
     NEVER,
     Event,
@@ -48,7 +48,7 @@ def find(scope: Scope, compactions: list[dict[str, Any]], outdated: set[str]) ->
     for event, dropped in _dropped(scope, outdated).items():
         write = scope.writes[event]
         known = {term for entry in dropped for term in weights_of(entry.text)}
-        losses = [loss for entry in dropped for loss in _losses(scope, entry, write, known)]
+        losses = [loss for entry in dropped for loss in _losses(needs, entry, write, known)]
         yield from needs.of(losses) or overwrites.unread(scope, write, losses)
     for compaction in compactions:
         yield from needs.of(list(_left_out(scope, compaction)))
@@ -104,8 +104,11 @@ def _is_unasked(scope: Scope, write: Event) -> bool:
     )
 
 
-def _losses(scope: Scope, entry: StoredEntry, write: Event, known: set[str]) -> Iterator[Loss]:
+def _losses(needs: Needs, entry: StoredEntry, write: Event, known: set[str]) -> Iterator[Loss]:
     """`known` has the terms of all that the write dropped."""
+    scope = needs.scope
+    seen = {version for event in scope.events(write.run_id or None) for version in event.versions}
+    was_read = write.patch or any(one["version"] in seen for one in entry.versions)
     told = [terms_in_text(one.text) for one in scope.said(write.run_id, "input") if one.at_ns <= write.end_ns]
     is_merge = entry.last["ended_by"] == "deleted" or write.key not in (None, entry.last["key"])
     since_ns, at_ns = entry.first["since_ns"], max(write.end_ns, entry.until_ns)
@@ -113,6 +116,8 @@ def _losses(scope: Scope, entry: StoredEntry, write: Event, known: set[str]) -> 
         weights = weights_of(sentence)
         # What the user spoke of in that turn has probably changed.
         if not weights or any(is_on_topic(weights, terms) for terms in told[-1:]):
+            continue
+        if was_read and not needs.may_need(sentence, topic_of(entry), at_ns):
             continue
         others = (one for one in _near(scope, sentence, at_ns) if one is not entry)
         back = next(

@@ -21,6 +21,7 @@ from mechtrace_attribution._audit.text.tool_names import only_looks
 _LONGEST = 400  # characters of a question or a call; a longer one has any few words by chance
 _MOST = 0.66  # of what is forbidden
 _FITS = 0.25  # of a question's words
+_QUESTION = re.compile(r"(?i)\?|\b(?:wh(?:at|ich|o|ere|en)|remind|tell me)\b")
 _AT_A_LOSS = re.compile(
     r"(?i)n['\u2019]t\b|\b(?:no|not|none|nothing|cannot|unable|unknown|sorry|afraid)\b"
     r"|\b(?:which|what|who|where|when|(?:could|can) you)\b[^.!]*\?|\b(?:remind|tell|give) me\b"
@@ -35,6 +36,11 @@ class Loss(NamedTuple):
     fault: Fault
     entry: StoredEntry | None = None  # if it was ever stored
     run_id: str | None = None  # the only run that lacked it, if it was dropped from one conversation
+
+
+def topic_of(entry: StoredEntry) -> set[str]:
+    """The terms of its heading or key."""
+    return terms_of_entry(entry) - weights_of(entry.text).keys()
 
 
 def _fault(passage: Passage, fitting: list[tuple[Loss, str]]) -> Fault:
@@ -66,32 +72,67 @@ class Needs:
         run = self.scope.bucket.runs[passage.run_id]
         return run.is_whole and passage.at_ns < loss.until_ns and loss.run_id in (None, run.run_id)
 
+    def may_need(self, sentence: str, topic: set[str], dropped_ns: int) -> bool:
+        """A quick test, which spares most sentences the search for where else they are stored."""
+        return bool(
+            prohibition_in(sentence) or self._fitting(weights_of(sentence).keys() | topic, dropped_ns)
+        )
+
+    @functools.cached_property
+    def _unanswered(self) -> TextIndex[tuple[Passage, str]]:
+        """Each short input of a run that failed or was at a loss, with its answer."""
+        found = []
+        for run in self.scope.runs:
+            question = None
+            for one in self.scope.said(run.run_id, "input", "answer"):
+                if question and one.role == "answer" and not run.failed:
+                    is_asked = _QUESTION.search(question.text) or "?" in one.text
+                    is_at_a_loss = is_asked and len(one.text) <= _LONGEST and _AT_A_LOSS.search(one.text)
+                    found += [(question, one.text)] * bool(is_at_a_loss)
+                question = one if one.role == "input" and len(one.text) <= _LONGEST else None
+                if question and run.failed:
+                    answers = (
+                        said for said in self.scope.said(run.run_id, "answer") if said.at_ns >= one.at_ns
+                    )
+                    found.append((one, next((said.text for said in answers), "")))
+        return TextIndex((pair[0].at_ns, weights_of(pair[0].text), pair) for pair in found)
+
+    def _fitting(self, terms: set[str], dropped_ns: int) -> list[tuple[Passage, str]]:
+        def asks_back(question: Passage, answer: str) -> bool:
+            is_short = len(answer) <= _LONGEST and self.scope.bucket.runs[question.run_id].failed
+            return (
+                is_short
+                and "?" in answer
+                and bool(terms & weights_of(question.text).keys() & terms_in_text(answer))
+            )
+
+        later = (pair for _, pair in self._unanswered.after(dict.fromkeys(terms, 1), dropped_ns))
+        return [pair for pair in later if cover(weights_of(pair[0].text), terms) >= _FITS or asks_back(*pair)]
+
     def _asked(self, loss: Loss) -> Iterator[tuple[Passage, str]]:
+        if loss.entry and loss.entry.first["channel"] == "skill":
+            return  # a step of a skill is no fact that anyone asks for
         weights = weights_of(loss.sentence)
-        topic = terms_of_entry(loss.entry) - weights_of(loss.entry.text).keys() if loss.entry else set()
-        for share, question in self.scope.inputs.after(dict.fromkeys(topic, 0) | weights, loss.dropped_ns):
-            if share >= 0.8 and "?" not in question.text:
-                return  # the user said it again
-            if len(question.text) > _LONGEST or not self._is_without(loss, question):
-                continue
+        terms = weights.keys() | (topic_of(loss.entry) if loss.entry else set())
+        for question, answer in self._fitting(terms, loss.dropped_ns):
             asked = weights_of(question.text)
             rest = {term: weight for term, weight in weights.items() if term not in asked}
-            answers = self.scope.said(question.run_id, "answer")
-            answer = next((one.text[:_LONGEST] for one in answers if one.at_ns >= question.at_ns), "")
-            failed = self.scope.bucket.runs[question.run_id].failed or _AT_A_LOSS.search(answer)
             values = {term: weight for term, weight in rest.items() if weight > 1} or rest
-            lacked = failed and cover(values, terms_in_text(answer)) < 0.5
-            if lacked and self._answers(weights.keys() | topic, question, answer):
+            if not self._is_without(loss, question) or cover(values, terms_in_text(answer)) >= 0.5:
+                continue
+            stored = (
+                one
+                for _, one in self.scope.stored.before(asked, question.at_ns)
+                if one.until_ns > question.at_ns
+            )
+            said = (
+                pair
+                for pair in self.scope.inputs.after(weights, loss.dropped_ns)
+                if pair[1].at_ns <= question.at_ns
+            )
+            is_held = any(asked.keys() & terms <= terms_of_entry(one) for one in stored)
+            if not is_held and not any(share >= 0.8 and "?" not in one.text for share, one in said):
                 yield question, f"was asked {quoted(question.text)} and failed"
-
-    def _answers(self, terms: set[str], question: Passage, answer: str) -> bool:
-        """Whether a dropped sentence fits the question, in a way that nothing does which was still stored."""
-        asked = weights_of(question.text)
-        shared = asked.keys() & terms
-        stored = (one for _, one in self.scope.stored.before(asked, question.at_ns))
-        is_held = any(shared <= terms_of_entry(one) for one in stored if one.until_ns > question.at_ns)
-        asks_back = "?" in answer and not shared.isdisjoint(terms_in_text(answer))
-        return (cover(asked, terms) >= _FITS or asks_back) and not is_held
 
     @functools.cached_property
     def _deeds(self) -> TextIndex[Passage]:

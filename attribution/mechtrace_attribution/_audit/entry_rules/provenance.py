@@ -48,11 +48,12 @@ def origins(scope: Scope) -> dict[StoredEntry, Origin]:
         otherwise = Origin("model" if run.is_whole and _was_all_recorded(scope, run.run_id) else None)
         for runs in ([run], scope.turns_before(run)):
             wanted = {term for entry in entries for term in weights_of(entry.text)}
-            last_ns = max((entry.first["since_ns"] for entry in entries), default=0)
-            given = (source for one in runs if entries for source in _sources(scope, one.run_id, last_ns))
+            last_ns = max(entry.first["since_ns"] for entry in entries)
+            given = (source for one in runs for source in _sources(scope, one.run_id, last_ns))
             sources = TextIndex((ns, shared, one) for ns, terms, one in given if (shared := terms & wanted))
             found |= {entry: _origin(entry, sources, run.user) or otherwise for entry in entries}
-            entries = [entry for entry in entries if found[entry] is otherwise]
+            if not (entries := [entry for entry in entries if found[entry] is otherwise]):
+                break
     return found
 
 

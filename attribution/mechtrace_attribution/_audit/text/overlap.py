@@ -38,7 +38,13 @@ def weights_of(text: str) -> Weights:
 
 
 def terms_in_text(text: str) -> set[str]:
-    return {term.term for token in set(split(text)) for term in terms_of(token)}
+    return set().union(*map(_terms_in_piece, text.split()))
+
+
+@functools.lru_cache(maxsize=2**16)
+def _terms_in_piece(piece: str) -> tuple[str, ...]:
+    """Splitting at spaces is quick, so only pieces that are new meet the tokenizer."""
+    return tuple(term.term for token in split(piece) for term in terms_of(token))
 
 
 def cover(weights: Weights, terms: Collection[str]) -> float:
@@ -84,4 +90,12 @@ class TextIndex(Generic[T]):
         for term in weights:
             at = bisect.bisect_left(holders := self._holders.get(term, []), cut)
             found.update(holders[max(at + back, 0) : at + on])
-        return [(cover(weights, self._texts[n][1]), self._texts[n][2]) for n in sorted(found)]
+        total, wanted, texts = (
+            sum(weights.values()) or 1,
+            set(weights),
+            map(self._texts.__getitem__, sorted(found)),
+        )
+        return [
+            (sum(map(weights.__getitem__, wanted.intersection(terms))) / total, one)
+            for _, terms, one in texts
+        ]
