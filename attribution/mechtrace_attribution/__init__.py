@@ -3,6 +3,8 @@
 from mechtrace_attribution._api import Imported, Store, import_logs, open
 from mechtrace_attribution._blame.attempts import blame, credit
 from mechtrace_attribution._blame.stored import blame_run
+from mechtrace_attribution._cases.replaying import Replayed, replay
+from mechtrace_attribution._cases.saving import save_case
 from mechtrace_attribution._compare.api import Comparison, compare
 from mechtrace_attribution._drift.files import compare_catalogues
 from mechtrace_attribution._errors import MechtraceError
@@ -30,6 +32,7 @@ __all__ = [
     "PathEfficiency",
     "Pathway",
     "Pruned",
+    "Replayed",
     "SpanDetail",
     "Store",
     "Verdict",
@@ -46,4 +49,6 @@ __all__ = [
     "open",
     "paths",
     "prune",
+    "replay",
+    "save_case",
 ]

@@ -168,7 +168,7 @@ class Store:
 
     def verdicts(self) -> list[Verdict]:
         """The verdict of each blame and credit that finished, oldest first."""
-        paths = reruns.results(self.path, reruns.BLAME)
+        paths = reruns.blames(self.path)
         return [Verdict._from_saved(path.parent, reruns.load_result(path)) for path in paths]
 
     def holding(self, run_id: str) -> "Store":

@@ -14,6 +14,7 @@ import typer
 from mechtrace_cli._commands import (
     audit_command,
     blame_command,
+    case_command,
     check_command,
     compare_command,
     drift_command,
@@ -158,6 +159,8 @@ def sql(
 _command("experiment")(experiment_command.experiment)
 _command("blame", blame_command.BLAME)(blame_command.blame)
 _command("credit", blame_command.CREDIT)(blame_command.blame)
+_command("case")(case_command.case)
+_command("replay")(case_command.replay)
 _command("drift")(drift_command.drift)
 _command("compare")(compare_command.compare)
 _command("paths")(paths_command.paths)

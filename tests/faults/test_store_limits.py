@@ -142,6 +142,7 @@ ARGUMENTS = {
     "experiment": ["suite.yaml", "--agent", "agent:agent"],
     "blame": ["abcdef", "--agent", "agent:agent"],
     "credit": ["abcdef", "--agent", "agent:agent"],
+    "case": ["abcdef", "--output", "case.yaml"],
     "serve": ["--port", "0", "--grpc-port", "0"],
     "export": ["out.json"],
     "prune": ["--older-than", "1d"],
@@ -161,7 +162,7 @@ def newer(tmp_path):
     assert files_of(store) == before
 
 
-@pytest.mark.parametrize("command", sorted(get_command(app).commands.keys() - {"mcp"}))
+@pytest.mark.parametrize("command", sorted(get_command(app).commands.keys() - {"mcp", "replay"}))
 def test_every_command_refuses_a_newer_store(newer, command):
     Path("spans.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": []}]}]}))
     Path("suite.yaml").write_text(SUITE)

@@ -541,6 +541,15 @@ CAUSES = (
         evidence="inferred",
     ),
     Cause(
+        "harmful_memory",
+        "blamed",
+        title="Blame proved that memories made runs fail",
+        sentence="{0} made a run fail, which passes without it.",
+        advice="Correct or remove it, and keep the run as a test with mechtrace case.",
+        severity="error",
+        role="failed with it",
+    ),
+    Cause(
         "invalid_call",
         "arguments",
         title="Tools were called with arguments that fail their schema",
@@ -588,6 +597,7 @@ STEPS = {
     "prompts": "Record the prompt of each model call: prompt= on mt.llm. Most agents' own logs leave it out.",
     "inputs": "Record what each run was asked: input= on mt.run.",
     "outcomes": "Say whether each run passed: run.score, or mt.score afterwards.",
+    "blamed": "Only a blame can show it: run mechtrace blame on a run that failed.",
     "skills": "If the other runs load skills, trace it: mt.skill_read.",
     "offers": "Record the tools that each run is offered: mt.tools_offered. Few logs have them.",
 }
@@ -616,15 +626,16 @@ NEEDS = {
     "lost_fact": ("writes", "text", "all_results", "whole_texts"),
     "expired_fact": ("reads", "results", "read_text", "actions"),
     "bloat": ("reads", "results", "read_text"),
+    "harmful_memory": ("blamed",),
     "invalid_call": ("schemas",),
     "tool_neighbour": ("offers",),
 }
 
 KINDS = tuple(dict.fromkeys(cause.kind for cause in CAUSES))
-# The kinds that are about no version, and are found in sql/views/.
-TOOL_KINDS = ("invalid_call", "tool_neighbour")
+# The kinds that are found in sql/views/.
+TOTAL_KINDS = ("harmful_memory", "invalid_call", "tool_neighbour")
 # The kinds that are found in entry_rules/ alone.
 ENTRY_KINDS = ("untrusted_source", "unsaved_claim", "lost_fact", "expired_fact", "bloat")
-SQL_KINDS = tuple(kind for kind in KINDS if kind not in TOOL_KINDS + ENTRY_KINDS)
+SQL_KINDS = tuple(kind for kind in KINDS if kind not in TOTAL_KINDS + ENTRY_KINDS)
 # The kinds that cannot be judged without text.
 TEXT_KINDS = tuple(kind for kind, needs in NEEDS.items() if {"text", "read_text"} & {*needs})

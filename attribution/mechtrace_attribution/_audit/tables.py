@@ -131,5 +131,9 @@ def _culprits(blames: Sequence[Path]) -> pa.Table:
         if (result := load_result(path))["question"] == "blame"
         for culprit in result["culprits"]
     ]
-    texts = dict.fromkeys(("blame", "run_id", "run_scope", "channel", "source", "key"), pa.string())
-    return pa.Table.from_pylist(rows, pa.schema(texts | {"hashes": pa.list_(pa.string())}))
+    texts = dict.fromkeys(
+        ("blame", "run_id", "run_scope", "channel", "source", "key", "excerpt"), pa.string()
+    )
+    lists = dict.fromkeys(("hashes", "findings"), pa.list_(pa.string()))
+    # With `is_entry`, the excerpt alone was proven, and not the whole item.
+    return pa.Table.from_pylist(rows, pa.schema(texts | lists | {"is_entry": pa.bool_()}))

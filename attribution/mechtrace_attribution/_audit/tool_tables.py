@@ -75,7 +75,7 @@ class _Run(NamedTuple):
 class _Rows:
     def __init__(self, query: Query, store: Path) -> None:
         self.rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        self._offers = {offer: _catalogue(text, store) for offer, text in query(_DEFINITIONS).iter_rows()}
+        self._offers = {offer: catalogue_in(text, store) for offer, text in query(_DEFINITIONS).iter_rows()}
         self._neighbours = neighbours.Neighbours(
             t for one in self._offers.values() if one for t in one.values()
         )
@@ -161,7 +161,7 @@ class _Rows:
         ]
 
 
-def _catalogue(definitions: str, store: Path) -> dict[str, Tool] | None:
+def catalogue_in(definitions: str, store: Path) -> dict[str, Tool] | None:
     """None if it cannot be read: it is hashed, cut short, or its file is gone."""
     kept = catalogues.put_back(store, {names.CATALOGUE: definitions}) if len(definitions) == 32 else {}
     try:

@@ -42,6 +42,13 @@ def default_budget(items: int) -> int:
     return min(60 + 4 * items, MAX_BUDGET)
 
 
+def check_limits(budget: int | None, pass_at: float) -> None:
+    if budget is not None and not 1 <= budget <= 100_000:
+        raise MechtraceError(f"budget is a number of reruns from 1 to 100,000, not {budget}")
+    if not 0 < pass_at <= 1:
+        raise MechtraceError(f"pass_at is a score above 0, up to 1, not {pass_at}")
+
+
 class _Item(NamedTuple):
     channel: str
     source: str
@@ -66,10 +73,7 @@ class Inquiry:
     refuses_writes: bool = False
 
     def __post_init__(self) -> None:
-        if self.budget is not None and not 1 <= self.budget <= 100_000:
-            raise MechtraceError(f"budget is a number of reruns from 1 to 100,000, not {self.budget}")
-        if not 0 < self.pass_at <= 1:
-            raise MechtraceError(f"pass_at is a score above 0, up to 1, not {self.pass_at}")
+        check_limits(self.budget, self.pass_at)
         self._seen: dict[_Item, dict[str, Any]] = {}
         self._items: list[_Item] = []
         self._findings: dict[_Item, list[str]] = defaultdict(list)

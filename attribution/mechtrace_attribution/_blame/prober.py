@@ -16,9 +16,19 @@ class BudgetSpent(Exception):
 class Prober:
     """It trusts one rerun of a set until the agent has shown noise, and then repeats until it is sure."""
 
-    def __init__(self, rerun: Callable[[Items], bool | None], budget: int) -> None:
-        """`rerun` says whether the outcome flipped, or None if there was no outcome."""
-        self._rerun, self.budget = rerun, budget
+    def __init__(
+        self,
+        rerun: Callable[[Items], bool | None],
+        budget: int,
+        *,
+        ahead: Callable[[list[Items]], None] | None = None,
+        hangs: int = _HANGS,
+    ) -> None:
+        """`rerun` says whether the outcome flipped, or None if there was no outcome.
+
+        `ahead` is told of sets that are about to be rerun, so that it can start them side by side.
+        """
+        self._rerun, self.budget, self._ahead, self._most_hangs = rerun, budget, ahead, hangs
         self._seen: dict[Items, list[bool]] = defaultdict(list)
         self._hangs: Counter[Items] = Counter()
         self.spent = 0
@@ -29,18 +39,23 @@ class Prober:
         return self.doubt > 0
 
     def fresh(self, items: Items) -> bool:
-        flipped = False if self._hangs[items] >= _HANGS else None
+        flipped = False if self._hangs[items] >= self._most_hangs else None
         while flipped is None:
             if self.spent >= self.budget:
                 raise BudgetSpent
             self.spent += 1
             if (flipped := self._rerun(items)) is None:
                 self._hangs[items] += 1
-                flipped = False if self._hangs[items] >= _HANGS else None
+                flipped = False if self._hangs[items] >= self._most_hangs else None
         if (not flipped) in self._seen[items]:
             self.doubt = max(self.doubt, 1)
         self._seen[items].append(flipped)
         return flipped
+
+    def round(self, sets: list[Items]) -> list[bool]:
+        if self._ahead is not None and self.spent + len(sets) <= self.budget:
+            self._ahead(sets)
+        return [self.fresh(items) for items in sets]
 
     def flips(self, withheld: Iterable[int], *, again: bool = False) -> bool:
         items = frozenset(withheld)

@@ -56,8 +56,9 @@ class Judge:
         rivals = list(dict.fromkeys([NOTHING, *(items - {item} for item in sorted(items))]))
         outcomes: dict[Items, list[bool]] = {withheld: [] for withheld in (items, *rivals)}
         while rivals:
-            for withheld in self._draw.sample([items, *rivals], len(rivals) + 1):
-                outcomes[withheld].append(self._prober.fresh(withheld))
+            order = self._draw.sample([items, *rivals], len(rivals) + 1)
+            for withheld, flipped in zip(order, self._prober.round(order), strict=True):
+                outcomes[withheld].append(flipped)
             evidence = {rival: _evidence(outcomes[rival], outcomes[items]) for rival in rivals}
             if min(evidence.values()) < _GIVE_UP and len(outcomes[items]) >= 3:
                 self.pending = NOTHING

@@ -20,8 +20,9 @@ from mechtrace._interface import (
     tool_gate,
 )
 from mechtrace_attribution._audit.results import unmapped
-from mechtrace_attribution._blame import recording, tools
+from mechtrace_attribution._blame import expectations, recording, tools
 from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
+from mechtrace_attribution._blame.of_call import blame_call
 from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._experiments import folders, workers
@@ -42,6 +43,8 @@ def blame_run(
     agent: UserFunction | None = None,
     *,
     command: Command | None = None,
+    model: str | None = None,
+    span: str | None = None,
     expect: str | Iterable[str] = (),
     reject: str | Iterable[str] = (),
     grader: UserFunction | None = None,
@@ -62,6 +65,8 @@ def blame_run(
 
     Args:
         agent: `agent(task) -> str`, or "module:function". Or give `command`, a program to run.
+        model: In place of an agent, send one of the run's recorded model calls to this model again.
+        span: That call's id; by default the first in which the outcome shows.
         expect: Words that a passing output has. `reject` are those it has not. Or give a `grader`.
         prompt: By default the run's input.
         state_dir: Each rerun gets a copy of this folder as `task.state_dir`; by default an empty one.
@@ -70,18 +75,34 @@ def blame_run(
             other call raises MechtraceError before it is made.
         allow_tools: Names or globs of the tools that a replay may really call. "untraced" stands for those
             that mechtrace cannot see.
-        announce: Called with a warning about real tools, before the first rerun.
+        announce: Called with a warning about real tools, or where text is sent, before the first rerun.
         progress: Called with the number of reruns after each.
     """
     workers.check_timeout(timeout)
-    spec, state = workers.spec_of(agent, command, grader), folders.checked_folder(state_dir)
     home = reruns.holding(store_path(store), run_id) or store_path(store)
+    if model is not None:
+        if agent or command or prompt or state_dir:
+            raise MechtraceError("--model replays a recorded call, so it takes no agent, prompt or state")
+        asked: dict[str, Any] = {
+            "span": span,
+            "expect": expect,
+            "reject": reject,
+            "grader": grader,
+            "credit": credit,
+        }
+        limits: dict[str, Any] = {"budget": budget, "pass_at": pass_at, "timeout": timeout}
+        return blame_call(home, run_id, model, **asked, **limits, announce=announce, progress=progress)
+    if span is not None:
+        raise MechtraceError("--span names the call that --model replays")
+    if agent is None and command is None:
+        raise MechtraceError("give the agent once: --agent module:function, or --command; or else --model")
+    spec, state = workers.spec_of(agent, command, grader), folders.checked_folder(state_dir)
     analysis = unmapped(home)
     run = run_detail.run(analysis, run_id)
     recorded = recording.of_run(analysis, run["run_id"])
     if recorded.block_writes and state is None and not allow_writes:
         raise MechtraceError(f"the run wrote {recorded.block_writes[0]!r} {_CANNOT_SKIP}")
-    words = _expectations(run, expect, reject, has_grader=grader is not None)
+    words = expectations.of(run, expect, reject, has_grader=grader is not None)
     prompt = _prompt(run) if prompt is None else prompt
     its_tools = tools.Tools(recorded, replay_tools, allow_tools)
     with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.ExitStack() as stack:
@@ -161,24 +182,6 @@ class _StateGuard:
 
 def _raised(run: dict[str, Any]) -> bool:
     return bool(run["failed"] and run["errors"] and run["output"] is None)
-
-
-def _expectations(
-    run: dict[str, Any], expect: str | Iterable[str], reject: str | Iterable[str], has_grader: bool
-) -> dict[str, Any]:
-    given: dict[str, Any] = {
-        name: tuple(word for word in ([words] if isinstance(words, str) else words) if word.strip())
-        for name, words in (("expect", expect), ("reject", reject))
-    }
-    if not any(given.values()) and run["labels"].get("stage") == "eval":  # an experiment's run has its own
-        with contextlib.suppress(ValueError, TypeError):
-            lists = {name: json.loads(run["labels"].get(name, "[]")) for name in given}
-            given = {
-                name: tuple(tuple(w) if isinstance(w, list) else w for w in lists[name]) for name in lists
-            }
-    if not any(given.values()) and not has_grader:
-        raise MechtraceError("say what a good answer is, with --expect, --reject or --grader")
-    return given
 
 
 def _prompt(run: dict[str, Any]) -> str:

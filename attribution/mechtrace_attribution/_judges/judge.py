@@ -10,6 +10,7 @@ from mechtrace._interface import content_hash
 from mechtrace_attribution._audit.entry_history import Pair
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._judges import language, local, remote
+from mechtrace_attribution._openai import address
 from mechtrace_attribution._store.judgements import LOCAL
 
 # For each pair, from 0 to 1, how sure it is that the older is outdated. None means that it gave no answer.
@@ -51,7 +52,7 @@ def chosen(choice: str | JudgeFunction) -> Judge | None:
     if name.lower() == LOCAL:
         return Judge(LOCAL, local.scores, batch=512, knows=language.is_english)
     if name.lower().startswith(OPENAI) and (model := name[len(OPENAI) :].strip()):
-        return Judge(OPENAI + model, remote.Model(model).scores, remote.BATCH, remote.address())
+        return Judge(OPENAI + model, remote.Model(model).scores, remote.BATCH, address())
     raise MechtraceError(f"a judge is {LOCAL}, {OPENAI}MODEL or {NONE}; not {choice!r}")
 
 

@@ -3,14 +3,11 @@
 import functools
 import json
 import logging
-import os
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
-
-from opentelemetry import context
 
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._openai import address, client, untraced
 
 BATCH = 20
 
@@ -43,12 +40,6 @@ class Refused(Exception):
     """The server would not take a call, perhaps for one text in it."""
 
 
-def address() -> str:
-    """Where the client will send text, without any password that the URL has."""
-    url = urlsplit(os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1")
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-
-
 class Model:
     def __init__(self, name: str) -> None:
         self._name = name
@@ -67,13 +58,11 @@ class Model:
             )
         return scores
 
+    @untraced()
     def _ask(self, asked: dict[str, dict[str, str]]) -> Any:
-        """The client waits and tries again after a 429 or a server's error."""
         import openai
 
         schema = _ANSWER | {"properties": dict.fromkeys(asked, _ANSWER), "required": list(asked)}
-        # If this process traces the client, every scope's entries would be stored as a prompt.
-        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         try:
             reply = self._client.chat.completions.create(
                 model=self._name,
@@ -93,18 +82,11 @@ class Model:
         except openai.OpenAIError as error:
             _log.warning("A call to %s failed: %s", address(), json.dumps(str(error)[:300]))
             return None
-        finally:
-            context.detach(token)
         return reply.choices[0].message.content
 
     @functools.cached_property
     def _client(self) -> Any:
-        import openai
-
-        # A server of the user's own may need no key.
-        if not (key := os.environ.get("OPENAI_API_KEY") or (os.environ.get("OPENAI_BASE_URL") and "none")):
-            raise MechtraceError("set OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own")
-        return openai.OpenAI(api_key=key, max_retries=_RETRIES, timeout=_TIMEOUT_SECONDS)
+        return client(_RETRIES, _TIMEOUT_SECONDS)
 
 
 def _score(answer: object) -> float | None:

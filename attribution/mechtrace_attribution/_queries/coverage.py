@@ -21,6 +21,7 @@ needs AS (
         x.unseen IS NOT TRUE AND r.lost_reads IS NOT TRUE AS all_results,
         x.at_limit IS NOT TRUE AS whole_texts,
         r.score IS NOT NULL OR r.failed AS outcomes,
+        r.run_id IN (SELECT run_id FROM _culprits) AS blamed,
         r.run_id IN (SELECT run_id FROM _run_catalogues) AS offers,
         r.run_id IN (
             SELECT run_id FROM _run_catalogues UNION SELECT run_id FROM _judged_calls WHERE cause <> 'unknown'

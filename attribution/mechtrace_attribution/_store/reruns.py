@@ -51,6 +51,12 @@ def results(store: Path, kind: str) -> list[Path]:
     return sorted((store / kind).glob(f"*/{RESULT}"))
 
 
+def blames(store: Path) -> list[Path]:
+    """The results of the store's own blames, and of those of its experiments' runs, oldest first."""
+    nested = (store / EXPERIMENTS).glob(f"*/{BLAME}/*/{RESULT}")
+    return sorted([*results(store, BLAME), *nested], key=lambda path: path.parent.name)
+
+
 def load_result(path: Path) -> dict[str, Any]:
     try:
         result = dict(loads(path.read_bytes(), _MAX_DEPTH))
@@ -72,13 +78,16 @@ def _check(folder: Path, result: dict[str, Any]) -> None:
     texts = [text for text in (result["scope"], result["blamed_run"]) if text is not None]
     for culprit in result["culprits"]:
         texts += [culprit["channel"], culprit["source"], culprit["key"], *(culprit.get("hashes") or ())]
+        texts += ["" if culprit["excerpt"] is None else culprit["excerpt"], *culprit["findings"]]
+        if not isinstance(culprit.get("is_entry", False), bool) or not isinstance(culprit["findings"], list):
+            raise TypeError("a culprit has a field of the wrong type")
     "".join(texts).encode()
 
 
 def holding(store: Path, run_id: str) -> Path | None:
     """The folder of the finished experiment or blame that has a run whose id starts so."""
     start = json.dumps(run_id.strip())[:-1].encode()
-    for path in reversed(results(store, EXPERIMENTS) + results(store, BLAME)):
+    for path in reversed(results(store, EXPERIMENTS) + blames(store)):
         if len(start) > 6 and b'"run_id": ' + start in path.read_bytes():
             return path.parent
     return None

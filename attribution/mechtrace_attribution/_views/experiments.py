@@ -25,7 +25,7 @@ def experiment_ids(store: Snapshot) -> list[str]:
 
 
 def blame_ids(store: Snapshot) -> list[str]:
-    return [path.parent.name for path in reversed(reruns.results(store.path, reruns.BLAME))]
+    return [path.parent.name for path in reversed(reruns.blames(store.path))]
 
 
 def experiment(store: Snapshot, name: str) -> Experiment:
@@ -35,9 +35,10 @@ def experiment(store: Snapshot, name: str) -> Experiment:
 
 
 def blame(store: Snapshot, name: str) -> Blame:
-    if name not in blame_ids(store):
+    folders = {path.parent.name: path.parent for path in reruns.blames(store.path)}
+    if name not in folders:
         raise MechtraceError(f"no blame verdict has the id {name!r}")
-    return _saved(_blame, store.path / reruns.BLAME / name)
+    return _saved(_blame, folders[name])
 
 
 def began(name: str) -> datetime | None:

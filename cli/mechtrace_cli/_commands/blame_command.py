@@ -13,19 +13,23 @@ BLAME = "Rerun a failed run with memories withheld, to prove which one made it f
 CREDIT = "Rerun a passing run with memories withheld, to prove which ones it needed."
 
 
+def confirm(warning: str, *, yes: bool) -> None:
+    say(warning, error=True)
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        typer.confirm("Go on?", default=True, abort=True, err=True)
+
+
 def blame(
     context: typer.Context,
     run_id: options.RunId,
     agent: options.Agent = None,
     command: options.Command = None,
-    expect: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="A passing answer has this. Repeatable.")
-    ] = None,
-    reject: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="A passing answer lacks this. Repeatable.")
-    ] = None,
+    model: options.Model = None,
+    span: options.Span = None,
+    expect: options.Expect = None,
+    reject: options.Reject = None,
     grader: options.Grader = None,
-    pass_at: Annotated[float, typer.Option(help="The least score that passes.")] = 0.5,
+    pass_at: options.PassAt = 0.5,
     prompt: Annotated[str | None, typer.Option(help="What to ask.", show_default="the run's input")] = None,
     state_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Each rerun gets a copy of it as task.state_dir.")
@@ -45,7 +49,7 @@ def blame(
         int | None, typer.Option(help="The most reruns.", show_default="60 + 4 for each item, up to 250")
     ] = None,
     timeout: options.Timeout = 300,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="On a terminal, start without asking.")] = False,
+    yes: options.Yes = False,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
@@ -57,9 +61,7 @@ def blame(
     status = Console(stderr=True).status("Rerunning")
 
     def announce(warning: str) -> None:
-        say(warning, error=True)
-        if not yes and sys.stdin.isatty() and sys.stderr.isatty():
-            typer.confirm("Go on?", default=True, abort=True, err=True)
+        confirm(warning, yes=yes)
         status.start()
 
     try:
@@ -67,6 +69,8 @@ def blame(
             run_id,
             agent,
             command=command,
+            model=model,
+            span=span,
             expect=expect or (),
             reject=reject or (),
             grader=grader,

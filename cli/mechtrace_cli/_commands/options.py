@@ -75,3 +75,23 @@ Grader = Annotated[
     typer.Option(metavar="MODULE:FUNCTION", help="def grader(task, output) -> a score from 0 to 1."),
 ]
 Timeout = Annotated[float, typer.Option(help="Seconds after which one call of the agent is killed.")]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="In place of an agent: send the recorded call to this model at $OPENAI_BASE_URL."
+    ),
+]
+Span = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ID", help="The model call to replay.", show_default="the first that shows the outcome"
+    ),
+]
+Expect = Annotated[
+    list[str] | None, typer.Option(metavar="TEXT", help="A passing answer has this. Repeatable.")
+]
+Reject = Annotated[
+    list[str] | None, typer.Option(metavar="TEXT", help="A passing answer lacks this. Repeatable.")
+]
+PassAt = Annotated[float, typer.Option(help="The least score that passes.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="On a terminal, start without asking.")]

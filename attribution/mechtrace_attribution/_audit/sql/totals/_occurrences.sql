@@ -93,3 +93,5 @@ UNION ALL BY NAME
 SELECT _finding_id(kind, if(kind = 'tool_neighbour', NULL, scope), tool) AS id, * EXCLUDE (tool),
     'tool' AS channel, '' AS source, tool AS key, concat('tool ', _quoted(tool)) AS subject
 FROM (FROM _invalid_calls UNION ALL BY NAME FROM _tool_neighbours)
+UNION ALL BY NAME
+SELECT * EXCLUDE (blame) FROM _harmful

@@ -1,0 +1,1 @@
+"""Regression cases: a failed run saved as a file, which is replayed with no store."""

@@ -1,0 +1,72 @@
+"""`ma.save_case`: a run's input, what it read, its model call and the expectation, as a file."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mechtrace._interface import HASH_PREFIX, store_path
+from mechtrace_attribution._audit.inputs import Inputs
+from mechtrace_attribution._audit.results import Results
+from mechtrace_attribution._blame import expectations, recording
+from mechtrace_attribution._calls.recorded import RunCalls
+from mechtrace_attribution._cases import file
+from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._queries import run_detail
+from mechtrace_attribution._store import reruns
+from mechtrace_attribution._store.ingest import up_to_date
+
+
+def save_case(
+    run_id: str,
+    output: str | os.PathLike[str],
+    *,
+    expect: str | Iterable[str] = (),
+    reject: str | Iterable[str] = (),
+    grader: str | None = None,
+    span: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Saves a run as a case for `replay`. The file holds private text, which `forget` does not reach.
+
+    Args:
+        expect: Words that a passing answer has. `reject` are those it has not, by default the old values that
+            the run's findings name. Or give a `grader`, as "module:function".
+        span: The model call to keep; by default the first in which the failure shows.
+    """
+    home = reruns.holding(store_path(store), run_id) or store_path(store)
+    analysis = Results(Inputs.of(home, up_to_date(home)))
+    run = run_detail.run(analysis, run_id)
+    old = expectations.old_values(analysis, run["run_id"])
+    words = expectations.of(run, expect, reject, has_grader=grader is not None, old=old)
+    asked = None if (run["input"] or HASH_PREFIX).startswith(HASH_PREFIX) else run["input"]
+    try:
+        calls = RunCalls(analysis, run["run_id"])
+        call = calls.request(
+            calls.named(span) if span else expectations.telling_call(calls, words, old, credit=False)
+        )
+    except MechtraceError:
+        if span or asked is None:  # otherwise the case can still be put to the agent
+            raise
+        call = None
+    lists = {
+        name: [[*one] if isinstance(one, tuple) else one for one in given] for name, given in words.items()
+    }
+    reads = [_read(read) for read in recording.of_run(analysis, run["run_id"]).reads]
+    case = {"run": run["run_id"], "scope": run["scope"], "input": asked, **lists, "grader": grader}
+    file.save(Path(output), _filled(case | {"reads": reads, "call": call}))
+    return Path(output)
+
+
+def _read(read: dict[str, Any]) -> dict[str, Any]:
+    kind, source, key = read["request"]
+    hits = [
+        _filled({"key": hit["id"], "scope": hit["scope"], "is_record": bool(hit["whole_hash"])})
+        | {"content": hit["content"]}
+        for hit in read["hits"]
+    ]
+    return _filled({"kind": kind, "source": source, "key": key, "query": read["query"]}) | {"hits": hits}
+
+
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
