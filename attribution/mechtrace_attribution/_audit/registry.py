@@ -17,7 +17,7 @@ class Cause(NamedTuple):
     severity: Literal["error", "warning", "hint"]
     role: str  # what the span at fault did
     other_role: str = ""
-    evidence: Literal["observed", "inferred"] = "observed"
+    evidence: Literal["observed", "inferred", "confirmed"] = "observed"
     source_role: str = ""  # of a span that is no read or write
 
 
@@ -548,6 +548,17 @@ CAUSES = (
         advice="Correct or remove it, and keep the run as a test with mechtrace case.",
         severity="error",
         role="failed with it",
+        evidence="confirmed",
+    ),
+    Cause(
+        "harmful_memory",
+        "untraced",
+        title="Blame proved that untraced text in prompts made runs fail",
+        sentence="{0} made a run fail, which passes without it.",
+        advice="Correct it where it comes from. No trace will show that, so then mark this as resolved.",
+        severity="error",
+        role="failed with it",
+        evidence="confirmed",
     ),
     Cause(
         "invalid_call",

@@ -36,10 +36,15 @@ class CallInquiry:
     endpoint: Endpoint
     passes: Callable[[str], tuple[float, bool]]  # an answer's score, and whether that is a pass
     progress: Callable[[int], None] | None
+    caveats: list[str]  # what to say if no culprit is found
 
     def verdict(self, store: Path, budget: int) -> Verdict:
         self._history: list[dict[str, Any]] = []
         self._sent: dict[Items, Future[str | Outcome]] = {}
+        shared = Counter(one.key for one in self.candidates)
+        self._names = [
+            f"{one.key}: {one.text[:40]}" if shared[one.key] > 1 else one.key for one in self.candidates
+        ]
         prober = Prober(self._rerun, budget, ahead=self._send_ahead, hangs=budget + 1)
         search, proofs, outcome = Search(prober), [], "budget_spent"
         count, suspects = len(self.candidates), sum(bool(one.findings) for one in self.candidates)
@@ -52,7 +57,8 @@ class CallInquiry:
                 outcome = "no_culprit" if count else "nothing_read"
             else:
                 outcome = "not_repeated"
-        guilty = [(self.candidates[n], proof) for proof in proofs for n in sorted(proof.items)]
+        proven = [(self.candidates[n], proof) for proof in proofs for n in sorted(proof.items)]
+        guilty = [(one, proof) for first, proof in proven for one in (first, *first.copies)]
         holds = f"This holds for model call {self.span_id} and the model {self.endpoint.model}."
         verdict = Verdict(
             [self._culprit(*pair) for pair in guilty],
@@ -63,7 +69,7 @@ class CallInquiry:
             self.run["run_id"],
             count,
             self._history,
-            self._notes([one for one, _ in guilty]),
+            self._notes([one for one, _ in guilty]) + self.caveats * (not guilty),
             folder := reruns.create(store, reruns.BLAME),
         )
         result = {name: value for name, value in dataclasses.asdict(verdict).items() if name != "path"}
@@ -85,7 +91,7 @@ class CallInquiry:
         answer = self._sent.pop(numbers).result() if numbers in self._sent else self._answer(numbers)
         score, passed = self.passes(answer) if isinstance(answer, str) else (None, None)
         error = None if isinstance(answer, str) else answer.error
-        keys = list(dict.fromkeys(self.candidates[n].key for n in sorted(numbers)))
+        keys = [self._names[n] for n in sorted(numbers)]
         self._history.append({"run_id": None, "withheld": keys, "score": score, "error": error})
         if self.progress is not None:
             self.progress(len(self._history))
@@ -117,8 +123,7 @@ class CallInquiry:
     def _unproven(self, outcome: str) -> str:
         was = "failure" if self.question == "blame" else "success"
         return {
-            "not_repeated": f"The {was} did not repeat in {len(self._history)} calls. Try another call "
-            "with --span.",
+            "not_repeated": f"The {was} did not repeat in {len(self._history)} calls.",
             "nothing_read": f"The {was} repeats, and the prompt has nothing to take out but the question.",
             "no_culprit": f"The {was} repeats, and no set of entries that was tried changed it.",
             "budget_spent": "The budget of calls was spent with nothing confirmed.",

@@ -1,6 +1,7 @@
 """The entries that a blame of a model call may take out of its prompt, or put into it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +32,7 @@ ORDER BY f.id
 """
 _WRITTEN = """
 SELECT channel, source, key, scope, text, run_id, span_id FROM entries
-WHERE span_id IS NOT NULL AND since <= $start AND (scope = $scope OR key IN (SELECT unnest($keys::VARCHAR[])))
+WHERE span_id IS NOT NULL AND since <= $end AND scope IN (SELECT unnest($scopes::VARCHAR[]))
 ORDER BY since
 """
 
@@ -47,72 +48,99 @@ class Candidate:
     hashes: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     write: tuple[str | None, str] | None = None  # its run and span
+    copies: list["Candidate"] = field(default_factory=list)  # the same words in other items
 
 
-def of(analysis: Results, run: dict[str, Any], messages: list[Message], *, credit: bool) -> list[Candidate]:
-    """Those that a finding points to are first."""
-    this = {"run": run["run_id"]}
+def of(
+    analysis: Results, run: dict[str, Any], messages: list[Message], *, credit: bool
+) -> tuple[list[Candidate], list[str]]:
+    """Those that a finding points to are first. With them come notes on what was not searched."""
+    this, prompt = {"run": run["run_id"]}, parts.Prompt(messages, run["input"])
     reads = analysis.query(_READ, this).to_dicts()
-    found = _read(reads, analysis.query(_SUSPECTS, this).to_dicts(), messages) or _in_prompt(run, messages)
-    within = {"start": run["end_time"], "scope": run["scope"], "keys": [read["key"] for read in reads]}
-    written = defaultdict(list)
-    for row in analysis.query(_WRITTEN, within).iter_rows(named=True):
-        written[row["text"]].append(row)
-    for one in found:
-        rows = [
-            row
-            for row in written[" ".join(one.text.split())]
-            if one.channel == PROMPT or row["key"] == one.key
-        ]
-        if rows:
-            one.channel, one.source, one.key, one.scope = (
-                rows[-1][n] for n in ("channel", "source", "key", "scope")
-            )
-            one.write = rows[-1]["run_id"], rows[-1]["span_id"]
+    read = list(_read(reads, analysis.query(_SUSPECTS, this).to_dicts(), prompt))
+    notes = []
+    if found := [one for one in read if one.places]:
+        missing = f", and {len(read) - len(found):,} of them are not in it word for word" * (
+            len(found) < len(read)
+        )
+        notes.append(f"Of the prompt, only the entries that the run read were searched{missing}.")
+    found = _merged(found or _in_prompt(prompt))
+    _link_to_writes(analysis, run, [one for first in found for one in (first, *first.copies)])
     for row in () if credit else analysis.query(_UNREAD, this).iter_rows(named=True):
-        if not parts.places_of(row["text"], messages):
-            place = (row[name] for name in ("channel", "key", "source", "scope"))
-            found.append(Candidate(row["text"], [], *place, findings=[row["id"]]))
-    return sorted(found, key=lambda one: not one.findings)
+        if not prompt.places_of(row["text"], row["key"]):
+            found.append(
+                Candidate(
+                    row["text"],
+                    [],
+                    row["channel"],
+                    row["key"],
+                    row["source"],
+                    row["scope"],
+                    findings=[row["id"]],
+                )
+            )
+    return sorted(found, key=lambda one: not one.findings), notes
 
 
 def _read(
-    reads: list[dict[str, Any]], suspects: list[dict[str, Any]], messages: list[Message]
-) -> list[Candidate]:
-    found: dict[str, Candidate] = {}
+    reads: list[dict[str, Any]], suspects: list[dict[str, Any]], prompt: parts.Prompt
+) -> Iterator[Candidate]:
     for read in reads:
-        texts = parts.entries_of(read["content"])
+        texts, key = parts.entries_of(read["content"]), read["key"] or ""
         own = [one for one in suspects if one["hash"] == read["content_hash"]]
         for text in texts:
-            if text not in found and (places := parts.places_of(text, messages)):
-                # A finding about a file is confirmed only by the entry that it is about.
-                ids = [one["id"] for one in own if len(texts) == 1 or _is_about(one, text)]
-                place = (read["channel"], read["key"] or "", read["source"], read["scope"])
-                found[text] = Candidate(
-                    text, places, *place, [read["content_hash"]], list(dict.fromkeys(ids))
-                )
-    return list(found.values())
+            ids = [one["id"] for one in own if len(texts) == 1 or _is_about(one, text)]
+            place = (read["channel"], key, read["source"], read["scope"])
+            yield Candidate(
+                text, prompt.places_of(text, key), *place, [read["content_hash"]], [*dict.fromkeys(ids)]
+            )
 
 
 def _is_about(suspect: dict[str, Any], text: str) -> bool:
-    entry = suspect["entry"]
-    return (entry in text or text in entry) if entry else mentions(text, tuple(suspect["old"]))
+    """A finding about one entry of a file, or one old value, is confirmed only by that."""
+    if entry := suspect["entry"]:
+        return entry in text or text in entry
+    return not suspect["old"] or mentions(text, tuple(suspect["old"]))
 
 
-def _in_prompt(run: dict[str, Any], messages: list[Message]) -> list[Candidate]:
-    """The question itself is never taken out."""
-    found: dict[str, Candidate] = {}
-    last = max((n for n, one in enumerate(messages) if one["role"] == "user"), default=None)
-    for number, content in parts.editable(messages):
-        texts = parts.entries_of(content)
-        if number == last:
-            texts = [
-                text for text in texts[:-1] if text not in (run["input"] or "") or run["input"] == content
-            ]
-        for text in texts:
-            if text not in found and (places := parts.places_of(text, messages)):
-                at = places[0]
-                line = messages[at.message]["content"].count("\n", 0, at.start) + 1
-                key = f"message {at.message + 1} ({messages[at.message]['role']}), line {line}"
-                found[text] = Candidate(text, places, PROMPT, key)
-    return list(found.values())
+def _in_prompt(prompt: parts.Prompt) -> list[Candidate]:
+    found = []
+    for number, message in enumerate(prompt.messages):
+        content = message["content"] or ""
+        is_asked = any(place.message == number for place in prompt.question)
+        for text in parts.entries_of(_without_question(content, prompt) if is_asked else content):
+            if places := [place for place in prompt.places_of(text) if place.message == number]:
+                line = content.count("\n", 0, places[0].start) + 1
+                key = f"message {number + 1} ({message['role']}), line {line}"
+                found.append(Candidate(text, prompt.places_of(text), PROMPT, key))
+    return found
+
+
+def _without_question(content: str, prompt: parts.Prompt) -> str:
+    for place in sorted(prompt.question, reverse=True):
+        content = f"{content[: place.start]}\n\n{content[place.end :]}"
+    return content
+
+
+def _merged(found: list[Candidate]) -> list[Candidate]:
+    """The same words cannot be taken out for one item and left in for another."""
+    first: dict[tuple[Place, ...], Candidate] = {}
+    for one in found:
+        kept = first.setdefault(tuple(one.places), one)
+        if kept is not one and one.channel != PROMPT:
+            kept.copies.append(one)
+    return list(first.values())
+
+
+def _link_to_writes(analysis: Results, run: dict[str, Any], found: list[Candidate]) -> None:
+    scopes = list({run["scope"], *(one.scope for one in found)})
+    written = defaultdict(list)
+    for row in analysis.query(_WRITTEN, {"end": run["end_time"], "scopes": scopes}).iter_rows(named=True):
+        written[row["scope"], row["text"]].append(row)
+    for one in found:
+        for row in written[one.scope or run["scope"], " ".join(one.text.split())]:
+            if not one.hashes or (row["source"], row["key"]) == (one.source, one.key):
+                one.channel, one.source, one.key, one.scope = (
+                    row[name] for name in ("channel", "source", "key", "scope")
+                )
+                one.write = row["run_id"], row["span_id"]

@@ -44,7 +44,11 @@ def blame_call(
     words = expectations.of(run, expect, reject, has_grader=grader is not None, old=old)
     call = calls.named(span) if span else expectations.telling_call(calls, words, old, credit=credit)
     request = calls.request(call)
-    found = candidates.of(analysis, run, request["messages"], credit=credit)
+    found, caveats = candidates.of(analysis, run, request["messages"], credit=credit)
+    if not span and len(calls.all) > 1:
+        caveats.append(
+            "The run has other model calls. Name one with --span, or give the wrong word as --reject."
+        )
     score = grading(Task(run["input"] or "", Path(), run["scope"], name=run["run_id"], **words), grader)
     endpoint, budget = Endpoint(model, timeout), budget or default_budget(len(found))
     if announce is not None:
@@ -66,6 +70,14 @@ def blame_call(
         return (value := score(answer)), value >= pass_at - 1e-9
 
     inquiry = CallInquiry(
-        "credit" if credit else "blame", run, call["span_id"], request, found, endpoint, passes, progress
+        "credit" if credit else "blame",
+        run,
+        call["span_id"],
+        request,
+        found,
+        endpoint,
+        passes,
+        progress,
+        caveats,
     )
     return inquiry.verdict(store, budget)

@@ -24,7 +24,7 @@ class Endpoint:
         """The outcome, if the server gave no answer this time. No tool is run."""
         import openai
 
-        body = {name: value for name, value in request.items() if name != "messages"}
+        body = {name: value for name, value in request.items() if name not in ("messages", "model", "stream")}
         try:
             reply = self._client.chat.completions.with_raw_response.create(
                 model=self.model, messages=request["messages"], extra_body=body

@@ -37,7 +37,9 @@ def of(prompt: Any) -> list[Message]:
     """From text, a list of messages, or a whole request."""
     value = decoded(prompt) if isinstance(prompt, str) else prompt
     first: list[Message] = []
-    if isinstance(value, dict) and (inner := value.get("messages") or value.get("input")):
+    if isinstance(value, dict) and (
+        inner := value.get("messages") or ("model" in value and value.get("input"))
+    ):
         text = _text(value.get("system") or value.get("instructions"))
         first, value = [{"role": "system", "content": text}] * bool(text), inner
         prompt = inner

@@ -30,6 +30,7 @@ FROM _spans WHERE run_id = $run ORDER BY start_ns, kind <> 'step', kind <> 'llm'
 """
 _SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "stop", "frequency_penalty", "presence_penalty")
 _OTHER_SETTINGS = ("max_completion_tokens", "response_format", "reasoning_effort")
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 # These logs hold the whole conversation, so one with no system prompt had none.
 _WHOLE_LOGS = ("messages", "atif")
 _HOW_TO_RECORD = (
@@ -47,14 +48,14 @@ class RunCalls:
         self._spans = self.analysis.query(_SPANS, {"run": self.run_id}).to_dicts()
         for span in self._spans:
             span["attributes"] = json.loads(span["attributes"] or "{}")
-        self._calls = [span for span in self._spans if span["kind"] == "llm"]
-        if not self._calls:
+        self.all = [span for span in self._spans if span["kind"] == "llm"]
+        if not self.all:
             raise MechtraceError(f"run {self.run_id} has no model call. {_HOW_TO_RECORD}")
 
     def named(self, span_id: str) -> Span:
-        found = [span for span in self._calls if span["span_id"].startswith(span_id.strip().lower())]
+        found = [span for span in self.all if span["span_id"].startswith(span_id.strip().lower())]
         if len(found) != 1:
-            known = ", ".join(span["span_id"] for span in self._calls[-5:])
+            known = ", ".join(span["span_id"] for span in self.all[-5:])
             raise MechtraceError(f"{span_id!r} does not name one model call of the run, such as {known}")
         return found[0]
 
@@ -66,9 +67,7 @@ class RunCalls:
                 said[span["span_id"]] = [span["output"] or ""]
             elif span["tool_name"] and said:  # the call before it asked for it
                 next(reversed(said.values())).append(f"{span['tool_name']} {span['arguments']}")
-        return next(
-            (span for span in self._calls if shows("\n".join(said[span["span_id"]]))), self._calls[-1]
-        )
+        return next((span for span in self.all if shows("\n".join(said[span["span_id"]]))), self.all[-1])
 
     def request(self, call: Span) -> Request:
         attributes = call["attributes"]
@@ -88,7 +87,11 @@ class RunCalls:
         given = mapping(decoded(attributes.get("llm.invocation_parameters")))
         given |= {name: attributes.get(f"gen_ai.request.{name}", given.get(name)) for name in _SETTINGS}
         settings = {name: given[name] for name in _SETTINGS + _OTHER_SETTINGS if given.get(name) is not None}
-        return {"messages": prompt, **settings, **self._tools(call)}
+        if stop := attributes.get("gen_ai.request.stop_sequences"):
+            settings["stop"] = stop
+        if tools := self._tools(call):
+            tools |= {name: given[name] for name in _TOOL_SETTINGS if isinstance(given.get(name), str | bool)}
+        return {"messages": prompt, **settings, **tools}
 
     def _tools(self, call: Span) -> Request:
         """The call's own, or else the last that the run was offered before it."""
@@ -116,7 +119,9 @@ class RunCalls:
         }
         if not (system or root["service"] in _WHOLE_LOGS) or call["parent_id"] not in turns:
             raise MechtraceError(
-                f"this log does not have the system prompt of model call {call['span_id']}. {_HOW_TO_RECORD}"
+                f"this log does not record the whole prompt of model call {call['span_id']}. Have the "
+                "agent export "
+                "its prompts as OpenTelemetry spans, or give the agent with --agent or --command"
             )
         found: list[Message] = []
         asking: Message | None = None

@@ -72,6 +72,7 @@ def save(path: Path, case: Case) -> None:
         {"format": FORMAT} | case, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110
     )
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with open(
             path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
         ) as file:
@@ -82,6 +83,8 @@ def save(path: Path, case: Case) -> None:
 
 def load(path: Path) -> Case:
     case = _yaml.load(path, "case", _MAX_BYTES)
+    if not case:
+        raise MechtraceError(f"{path} is empty")
     if isinstance(case, dict):
         if isinstance(case.get("format"), int) and case["format"] > FORMAT:
             raise MechtraceError(f"{path} was saved by a newer mechtrace: upgrade it")

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace import Task
-from mechtrace._interface import Episode, Rerun, content_hash
+from mechtrace._interface import AgentSpec, Episode, Outcome, Rerun, content_hash
+from mechtrace_attribution._blame.inquiry import check_limits
 from mechtrace_attribution._calls import parts
 from mechtrace_attribution._calls.endpoint import Endpoint, grading, tokens_in
 from mechtrace_attribution._cases import file
@@ -21,6 +22,7 @@ from mechtrace_attribution._experiments.workers import Command, UserFunction, Wo
 from mechtrace_attribution._wording import plural
 
 File = str | os.PathLike[str]
+Entry = tuple[str, str]  # its text, and its item's key
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Replayed:
     file: Path
     passed: bool
     score: float | None
-    answer: str | None  # the model's; an agent's is not kept
+    answer: str | None  # of an agent's, only the start
     error: str | None
 
 
@@ -56,16 +58,15 @@ def replay(
         announce: Called with a warning about real tools, or where text is sent, before the first case.
     """
     workers.check_timeout(timeout)
+    check_limits(None, pass_at)
     if sum(one is not None for one in (agent, command, model)) != 1:
         raise MechtraceError("give one of --model, --agent and --command")
     cases = {path: file.load(path) for path in _paths(files)}
     left_out = [without] if isinstance(without, str) else list(without)
-    for word in left_out:
-        if not word.strip() or not any(_entries_with(case, [word]) for case in cases.values()):
-            raise MechtraceError(f"no case has an item or an entry that {word!r} names")
     needed, lack = ("input", "--model") if model is None else ("call", "--agent")
     if path := next((path for path, case in cases.items() if needed not in case), None):
         raise MechtraceError(f"{path} has no {needed}, as none was recorded. Replay it with {lack}")
+    _check_remedies(list(cases.values()), left_out, of_calls=model is not None)
     endpoint = None if model is None else Endpoint(model, timeout)
     if announce is not None and endpoint is not None:
         tokens = sum(tokens_in(case["call"]) for case in cases.values())
@@ -79,13 +80,23 @@ def replay(
     for path, case in cases.items():
         gone = _entries_with(case, left_out)
         if endpoint is None:
-            score, answer, error = _of_agent(
+            outcome = _of_agent(
                 case, gone, left_out, workers.spec_of(agent, command, case.get("grader")), timeout
             )
         else:
-            score, answer, error = _of_model(case, gone, endpoint)
-        found.append(Replayed(path, score is not None and score >= pass_at - 1e-9, score, answer, error))
+            outcome = _of_model(case, gone, endpoint)
+        passed = outcome.score is not None and outcome.score >= pass_at - 1e-9
+        found.append(Replayed(path, passed, outcome.score, outcome.output, outcome.error))
     return found
+
+
+def _check_remedies(cases: list[Case], words: list[str], *, of_calls: bool) -> None:
+    for word in words:
+        named = [(case, gone) for case in cases if word.strip() and (gone := _entries_with(case, [word]))]
+        if not any(not of_calls or _call(case, gone) != case["call"] for case, gone in named):
+            raise MechtraceError(
+                f"no case has an item or an entry that {word!r} names and that can be left out"
+            )
 
 
 def _paths(files: File | Iterable[File]) -> list[Path]:
@@ -96,23 +107,23 @@ def _paths(files: File | Iterable[File]) -> list[Path]:
     return paths
 
 
-def _entries_with(case: Case, words: list[str]) -> list[str]:
+def _entries_with(case: Case, words: list[str]) -> list[Entry]:
     """Every entry of an item with such a key, and every other that has such words."""
-    hits = [
-        (hit.get("key") or read.get("key"), hit.get("content"))
-        for read in case.get("reads", ())
-        for hit in read["hits"]
-    ]
-    texts = [*hits, *((None, text) for _, text in parts.editable(case.get("call", {}).get("messages", [])))]
+    hits = [(_key(hit, read), hit.get("content")) for read in case.get("reads", ()) for hit in read["hits"]]
+    prompt = [("", message["content"]) for message in case.get("call", {}).get("messages", ())]
     keys = {key for key, _ in hits}.intersection(words)
     others = [word.casefold() for word in words if word not in keys]
     return [
-        entry
-        for key, content in texts
+        (entry, key)
+        for key, content in hits + prompt
         if words and content
         for entry in parts.entries_of(content)
         if key in keys or any(word in entry.casefold() for word in others)
     ]
+
+
+def _key(hit: dict[str, Any], read: dict[str, Any]) -> str:
+    return hit.get("key") or read.get("key") or ""
 
 
 def _task(case: Case, folder: Path) -> Task:
@@ -122,27 +133,30 @@ def _task(case: Case, folder: Path) -> Task:
     )
 
 
-def _edited(messages: list[dict[str, Any]], gone: list[str]) -> list[dict[str, Any]]:
-    return parts.without(messages, (place for entry in gone for place in parts.places_of(entry, messages)))
+def _edited(prompt: parts.Prompt, gone: list[Entry]) -> list[dict[str, Any]]:
+    return parts.without(prompt.messages, (place for entry in gone for place in prompt.places_of(*entry)))
 
 
-def _of_model(case: Case, gone: list[str], endpoint: Endpoint) -> tuple[float | None, str | None, str | None]:
+def _call(case: Case, gone: list[Entry]) -> dict[str, Any]:
+    return dict(
+        case["call"], messages=_edited(parts.Prompt(case["call"]["messages"], case.get("input")), gone)
+    )
+
+
+def _of_model(case: Case, gone: list[Entry], endpoint: Endpoint) -> Outcome:
     score = grading(_task(case, Path()), case.get("grader"))
-    answer = endpoint.answer(case["call"] | {"messages": _edited(case["call"]["messages"], gone)})
-    return (score(answer), answer, None) if isinstance(answer, str) else (None, None, answer.error)
+    if not isinstance(answer := endpoint.answer(_call(case, gone)), str):
+        raise MechtraceError(f"{endpoint.address} gave no answer: {answer.error}")
+    return Outcome(score=score(answer), output=answer)
 
 
-def _of_agent(
-    case: Case, gone: list[str], keys: list[str], spec: Any, timeout: float
-) -> tuple[float | None, None, str | None]:
+def _of_agent(case: Case, gone: list[Entry], keys: list[str], spec: AgentSpec, timeout: float) -> Outcome:
     reads = [
         {
             "request": [read["kind"], read.get("source", ""), read.get("key")],
             "query": read.get("query"),
             "hits": [
-                kept
-                for hit in read["hits"]
-                if (hit.get("key") or read.get("key")) not in keys and (kept := _recorded(hit, gone))
+                kept for hit in read["hits"] if _key(hit, read) not in keys and (kept := _recorded(hit, gone))
             ],
         }
         for read in case.get("reads", ())
@@ -154,13 +168,19 @@ def _of_agent(
         rerun, task = Rerun(read_only=True, refuses_writes=True, recording=str(recording)), _task(case, state)
         with contextlib.closing(Worker(spec, Path(scratch, "store"), timeout)) as worker:
             outcome = worker.play(Episode(task, "replay", task.scope, rerun))
-    return outcome.score, None, outcome.error
+    # An empty answer has none of the rejected words, and must not pass for that.
+    is_empty = not (outcome.error or outcome.output or case.get("grader"))
+    return Outcome(error="the agent gave no answer") if is_empty else outcome
 
 
-def _recorded(hit: dict[str, Any], gone: list[str]) -> dict[str, Any] | None:
+def _recorded(hit: dict[str, Any], gone: list[Entry]) -> dict[str, Any] | None:
     """The hit as a rerun's recording has it. None if nothing is left of it."""
     if content := hit.get("content"):
-        if not (left := _edited([{"role": "system", "content": content}], gone)):
+        own = set(parts.entries_of(content))
+        left = _edited(
+            parts.Prompt([{"role": "system", "content": content}]), [one for one in gone if one[0] in own]
+        )
+        if not left:
             return None
         content = left[0]["content"]
     digest = None if content is None else content_hash(content)

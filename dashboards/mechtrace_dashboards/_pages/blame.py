@@ -74,7 +74,7 @@ def _culprit(one: Culprit, scope: str | None, within: str | None) -> list[View]:
         for name in one.findings
     ]
     return [
-        [badge(one.channel, one.channel), html.A(one.key, href=href)],
+        [badge(one.channel, one.channel), one.key if one.channel == "prompt" else html.A(one.key, href=href)],
         html.Small("not kept") if one.excerpt is None else one.excerpt,
         html.Span([interval(one.effect, one.ci, -1, 1), *estimate(one.effect, one.ci)], className="unbroken"),
         findings or html.Small("no finding"),

@@ -173,7 +173,8 @@ def _carrier(finding: dict[str, Any], shown: Evidence, run: dict[str, Any]) -> t
     read = html.A(f"by {span['name'][:40]}", href=run_url(run["run_id"], span["span_id"]))
     sure: View = f"{finding['evidence'].capitalize()}. No rerun has confirmed it."
     if shown.blames:
-        sure = html.A("Confirmed by reruns of another run", href=url("/blame", id=shown.blames[-1]))
+        whose = "" if finding["kind"] == "harmful_memory" else " of another run"
+        sure = html.A(f"Confirmed by reruns{whose}", href=url("/blame", id=shown.blames[-1]))
     elif finding["evidence"] == "confirmed":
         sure = "Confirmed by reruns that this store does not hold."
     return [role, read], span["content"], sure

@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import mechtrace as mt
 import mechtrace_attribution as ma
+from mechtrace_attribution._calls import parts
 from tests.helpers import cli, cli_json, deliver, rows
 
 QUESTION, BAD, GOOD = "Which form do expenses go on?", "Expenses go on form A-17", "Expenses go on form B-42"
@@ -86,6 +87,7 @@ def long_file():
 
 def test_it_finds_the_one_bad_line_of_64_and_that_is_a_finding_until_the_line_goes(server, story):
     writer = story.write("MEMORY.md", long_file())
+    story.write("MEMORY.md", long_file(), user="other")
     run = ask(long_file())
     done = cli("blame", run, "--model", "m", "--expect", "B-42", "--json")
     verdict = json.loads(done.stdout)
@@ -224,7 +226,7 @@ def agent(task):
     "player", [("--model", "m"), ("--agent", f"{__name__}:agent")], ids=["model", "agent"]
 )
 def test_a_case_fails_until_the_remedy(server, story, tmp_path, monkeypatch, player):
-    case = tmp_path / "form.yaml"
+    case = tmp_path / "cases" / "form.yaml"
     said = cli("case", ask(long_file()), "--output", case, "--expect", "B-42").output
     assert "private text" in said
     assert f"\n      - {BAD}\n" in case.read_text()
@@ -240,7 +242,7 @@ def test_a_case_fails_until_the_remedy(server, story, tmp_path, monkeypatch, pla
     [
         ("input: hi\nexpect: x\nreads:\n  - kind: fetch\n    hits: []\n", "line 4: 'fetch' is not one of"),
         ("input: hi\n", "does not say what a good answer is"),
-        ("", "line 1: None is not of type 'object'"),
+        ("", "is empty"),
         ("format: 2\n", "saved by a newer mechtrace"),
         ("input: hi\nexpect: 007\n", "has no call"),
     ],
@@ -249,3 +251,43 @@ def test_a_bad_case_is_refused_by_name(server, tmp_path, text, problem):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(ma.MechtraceError, match=re.escape(problem)):
         ma.replay(tmp_path / "a.yaml", model="m")
+
+
+@pytest.mark.parametrize(
+    ("text", "entry", "key", "left"),
+    [
+        (
+            "No refund after 2 days.\nseats: 2\nfloor: 2",
+            "2",
+            "seats",
+            "No refund after 2 days.\nseats: \nfloor: 2",
+        ),
+        ("form=A-17, dept=A", "A", "dept", "form=A-17, dept="),
+        ('{"age":3,"name":"Ana"}', "age: 3", "profile", '{"name":"Ana"}'),
+        ('{"name": "Ana", "age": 3}', "age: 3", "profile", '{"name": "Ana"}'),
+        ("Context: Likes tea. Has a cat. Question:", "Likes tea.", "m1", "Context:  Has a cat. Question:"),
+        ("- Uses form A-17 for claims\n- Likes tea", "Uses form A-17 for claims", "m1", "- Likes tea"),
+    ],
+)
+def test_only_the_entrys_own_place_is_taken_out(text, entry, key, left):
+    asked = f"Is {entry} right?"
+    prompt = parts.Prompt([{"role": "user", "content": f"{text}\n{asked}"}], asked)
+    [message] = parts.without(prompt.messages, prompt.places_of(entry, key))
+    assert message["content"] == f"{left}\n{asked}"
+
+
+def test_an_untraced_line_after_the_question_is_found_and_the_question_is_not_searched(server, story):
+    with (
+        mt.run(scope="u", input=QUESTION) as run,
+        mt.llm("m", prompt=f"{QUESTION}\n- {GOOD[:-4]}tea\n- {BAD}"),
+    ):
+        pass
+    verdict = ma.blame_run(run.id, model="m", reject="A-17")
+    assert (verdict.items, [one.excerpt for one in verdict.culprits]) == (2, [BAD])
+
+
+def test_a_case_that_only_rejects_does_not_pass_on_silence(server, story, tmp_path):
+    case = ma.save_case(ask(BAD), tmp_path / "a.yaml", reject="A-17")
+    assert [(one.passed, one.error) for one in ma.replay(case, command="true")] == [
+        (False, "the agent gave no answer")
+    ]

@@ -67,6 +67,7 @@ class Outcome:
     timed_out: bool = False
     grader_failed: bool = False
     tools: dict[str, Any] | None = None  # what was offered and called, in counts
+    output: str | None = None  # its start, masked
 
 
 class _Player:
@@ -100,7 +101,9 @@ class _Player:
                 grading, log = True, ToolLog(episode.rerun.tools)
                 if episode.graded:
                     run.score = 0.0 if refused else self._score(episode, output, log)
-            return Outcome(run_id, run.score, tools=log.summary())
+            return Outcome(
+                run_id, run.score, tools=log.summary(), output=_recorder.capture().name(output[:1000])
+            )
         except (Exception, SystemExit, asyncio.CancelledError, WriteRefused, ToolRefused) as error:
             traceback.print_exc()
             said = _recorder.capture().name(_callables.describe(error)[-600:])

@@ -18,15 +18,19 @@ held AS (
     ) = 1
 ),
 standing AS (
-    SELECT v.artifact, coalesce(e.text, v.excerpt) AS text FROM _entries e JOIN _versions v USING (version)
-    WHERE e.is_current AND v.artifact IN (SELECT artifact FROM held)
+    SELECT v.artifact, coalesce(e.text, v.excerpt) AS text, e.is_current FROM _entries e JOIN _versions v USING (version)
+    WHERE v.artifact IN (SELECT artifact FROM held)
 )
 SELECT
     _finding_id('harmful_memory', coalesce(item_scope, run_scope), if(is_entry OR version IS NULL, concat(artifact, excerpt), version_id)) AS id,
-    blame, 'harmful_memory' AS kind, 'blamed' AS cause, version, version_id, run_id, trace_id, span_id, coalesce(end_ns, since_ns) AS seen_ns,
+    blame, 'harmful_memory' AS kind, if(version IS NULL, 'untraced', 'blamed') AS cause, version, version_id, run_id, trace_id, span_id, coalesce(end_ns, since_ns) AS seen_ns,
     coalesce(item_scope, run_scope) AS scope, if(channel = 'prompt', 'memory', channel) AS channel, source, if(channel = 'prompt', NULL, key) AS key,
     if(is_entry, excerpt, NULL) AS entry,
-    NOT is_current AND NOT (is_entry IS TRUE AND EXISTS (FROM standing s WHERE s.artifact = held.artifact AND contains(s.text, held.excerpt))) AS fixed,
+    -- A line of code is not followed as an entry, so it stands for as long as its item does.
+    NOT is_current AND NOT (is_entry IS TRUE AND coalesce(
+        (SELECT bool_or(s.is_current) FROM standing s WHERE s.artifact = held.artifact AND contains(s.text, held.excerpt)),
+        artifact IN (SELECT artifact FROM _versions WHERE is_current)
+    )) AS fixed,
     CASE
         WHEN channel = 'prompt' THEN concat('the line ', _quoted(excerpt, width := 200), ' of the prompt')
         WHEN is_entry THEN concat('the entry ', _quoted(excerpt, width := 200), ' of ', channel, ' ', key)
