@@ -481,6 +481,7 @@ CAUSES = (
         severity="warning",
         role="said it was saved",
         evidence="inferred",
+        source_role="lacked it",
     ),
     Cause(
         "lost_fact",

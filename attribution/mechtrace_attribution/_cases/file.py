@@ -43,7 +43,7 @@ _MESSAGE = {
     "properties": {"role": _TEXT, "content": _MAYBE_TEXT},
 }
 _SCHEMA = _object(
-    format={"const": FORMAT},
+    format={"enum": [FORMAT, str(FORMAT)]},
     run=_TEXT,
     scope=_TEXT,
     input=_TEXT,

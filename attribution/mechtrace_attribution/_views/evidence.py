@@ -84,7 +84,8 @@ touched AS MATERIALIZED (
             UNION ALL
             SELECT o.id, o.kind, o.version, o.seen_ns, o.other_run_id, coalesce(e.span_id, o.source_span_id)
             FROM _occurrences o LEFT JOIN _events e ON e.event = o.other_event
-            WHERE o.kind IN ('untrusted_source', 'lost_fact') AND o.other_run_id <> coalesce(o.run_id, '')
+            WHERE o.kind IN ('untrusted_source', 'lost_fact', 'unsaved_claim')
+                AND o.other_run_id <> coalesce(o.run_id, '')
         )
         GROUP BY ALL
     ) o JOIN _runs r USING (run_id)

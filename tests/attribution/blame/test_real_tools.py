@@ -164,7 +164,7 @@ def sent():
 
 
 def test_a_run_with_no_tool_spans_is_not_rerun_unless_that_is_allowed():
-    run_id = recorded(GRAPH, "act = send\n")
+    run_id = recorded(GRAPH.replace('"langgraph")', '"langgraph", calls=False)'), "act = send\n")
     for question in ("blame", "credit"):
         said = replay(run_id, *AGENT, status=2, question=question)
         assert "recorded no tool call" in said

@@ -7,8 +7,10 @@ import polars as pl
 
 from mechtrace._interface import content_hash
 from mechtrace_attribution._audit.entry_history import StoredEntry
+from mechtrace_attribution._audit.entry_rules.needs import Loss, Needs
 from mechtrace_attribution._audit.entry_rules.records import (
     HOUR_NS,
+    NEVER,
     Bucket,
     Fault,
     Passage,
@@ -44,6 +46,7 @@ def answers_that_may_promise(bucket: Bucket) -> dict[str, list[Passage]]:
 
 
 def find(scope: Scope, answers: list[Passage]) -> Iterator[Fault]:
+    needs = Needs(scope)
     for answer in answers:
         asked = [one for one in scope.said(answer.run_id, "input") if one.at_ns <= answer.at_ns][-1:]
         began_ns = asked[0].at_ns if asked else 0
@@ -58,7 +61,7 @@ def find(scope: Scope, answers: list[Passage]) -> Iterator[Fault]:
         fact = next((one for one in facts if len(weights_of(remembering.to_remember(one))) > 1), "")
         holders = _holders(scope, remembering.to_remember(fact), answer.at_ns)
         if not any(_is_in_time(scope, entry, answer) for entry in holders):
-            yield answer.at_fault | {
+            fault = answer.at_fault | {
                 "cause": "nothing_written",
                 "scope": scope.bucket.runs[answer.run_id].own_scope,
                 "about": content_hash(f"{answer.trace_id}{answer.span_id}"),
@@ -66,6 +69,11 @@ def find(scope: Scope, answers: list[Passage]) -> Iterator[Fault]:
                 + f" to {quoted(fact)}" * (fact not in ("", claim)),
                 "fixed": bool(holders),
             }
+            yield fault
+            stored_ns = min((entry.first["since_ns"] for entry in holders), default=NEVER)
+            yield from needs.of(
+                [Loss(remembering.to_remember(fact), answer.at_ns, answer.at_ns, stored_ns, fault)]
+            )
 
 
 def _claim(scope: Scope, answer: Passage, began_ns: int, *, was_asked: bool) -> str | None:

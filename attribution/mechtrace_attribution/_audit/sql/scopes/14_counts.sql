@@ -2,7 +2,8 @@
 
 CREATE TABLE _run_facts AS
 WITH
-uses AS NOT MATERIALIZED (FROM _uses ANTI JOIN _corpus USING (version) WHERE from_earlier_run),
+-- Words in a prompt may have come by any path, so an inferred read is no evidence for memory's own.
+uses AS NOT MATERIALIZED (FROM _uses ANTI JOIN _corpus USING (version) ANTI JOIN (FROM _events WHERE inferred) USING (event) WHERE from_earlier_run),
 holding AS (
     SELECT scope, channel, since_ns, max(max(until_ns)) OVER (PARTITION BY scope, channel ORDER BY since_ns) AS until_ns
     FROM _versions ANTI JOIN _corpus USING (version)
