@@ -40,6 +40,7 @@ LEFT JOIN prompts USING (run_id) LEFT JOIN offers USING (run_id)
 _RECALLS = """
 SELECT u.run_id, u.channel, c.text, coalesce(u.used, false) AS used, u.was_current
 FROM _uses u JOIN _versions v USING (version) LEFT JOIN _contents c USING (version)
+ANTI JOIN (FROM _events WHERE inferred) seen ON seen.event = u.event
 WHERE u.from_earlier_run
     AND (v.traced OR NOT EXISTS (FROM _written w WHERE w.run_id = u.run_id AND w.hash = v.hash))
 """
