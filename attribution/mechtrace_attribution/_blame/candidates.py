@@ -109,10 +109,11 @@ def _in_prompt(prompt: parts.Prompt) -> list[Candidate]:
         content = message["content"] or ""
         is_asked = any(place.message == number for place in prompt.question)
         for text in parts.entries_of(_without_question(content, prompt) if is_asked else content):
-            if places := [place for place in prompt.places_of(text) if place.message == number]:
-                line = content.count("\n", 0, places[0].start) + 1
+            places = prompt.places_of(text)
+            if here := next((place for place in places if place.message == number), None):
+                line = content.count("\n", 0, here.start) + 1
                 key = f"message {number + 1} ({message['role']}), line {line}"
-                found.append(Candidate(text, prompt.places_of(text), PROMPT, key))
+                found.append(Candidate(text, places, PROMPT, key))
     return found
 
 

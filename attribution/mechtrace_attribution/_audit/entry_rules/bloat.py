@@ -63,6 +63,8 @@ def find(scope: Scope, loads: list[dict[str, Any]], usage: dict[StoredEntry, Usa
 
 
 def _waste(scope: Scope, load: dict[str, Any], usage: dict[StoredEntry, Usage]) -> Fault | None:
+    if load["tokens"] < _SMALLEST:
+        return None
     texts = [scope.bucket.contents[version][0].text for version in load["versions"]]
     per_character = load["tokens"] / sum(map(len, texts))
     lines, counts, spare = {}, Counter[str](), Counter[str]()
@@ -78,8 +80,6 @@ def _waste(scope: Scope, load: dict[str, Any], usage: dict[StoredEntry, Usage]) 
     idle = [one for one in entries if one in usage and usage[one].is_unused and usage[one].judged >= _CHANCES]
     repeats = round(spare.total() * per_character)
     unused = round(sum(len(entry.text) + 3 for entry in idle) * per_character)
-    if load["tokens"] < _SMALLEST:
-        return None
     if repeats >= _REPEATS * load["tokens"]:
         worst = [words for words, length in spare.most_common(3) if length]
         named = ", ".join(f"{quoted(lines[words], 80)} ({counts[words]:,} times)" for words in worst)

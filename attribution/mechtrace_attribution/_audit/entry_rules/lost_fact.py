@@ -47,8 +47,7 @@ def find(scope: Scope, compactions: list[dict[str, Any]], outdated: set[str]) ->
     needs = Needs(scope)
     for event, dropped in _dropped(scope, outdated).items():
         write = scope.writes[event]
-        known = {term for entry in dropped for term in weights_of(entry.text)}
-        losses = [loss for entry in dropped for loss in _losses(needs, entry, write, known)]
+        losses = list(_losses(needs, write, dropped))
         yield from needs.of(losses) or overwrites.unread(scope, write, losses)
     for compaction in compactions:
         yield from needs.of(list(_left_out(scope, compaction)))
@@ -104,30 +103,32 @@ def _is_unasked(scope: Scope, write: Event) -> bool:
     )
 
 
-def _losses(needs: Needs, entry: StoredEntry, write: Event, known: set[str]) -> Iterator[Loss]:
-    """`known` has the terms of all that the write dropped."""
+def _losses(needs: Needs, write: Event, dropped: list[StoredEntry]) -> Iterator[Loss]:
     scope = needs.scope
+    known = {term for entry in dropped for term in weights_of(entry.text)}
     seen = {version for event in scope.events(write.run_id or None) for version in event.versions}
-    was_read = write.patch or any(one["version"] in seen for one in entry.versions)
-    told = [terms_in_text(one.text) for one in scope.said(write.run_id, "input") if one.at_ns <= write.end_ns]
-    is_merge = entry.last["ended_by"] == "deleted" or write.key not in (None, entry.last["key"])
-    since_ns, at_ns = entry.first["since_ns"], max(write.end_ns, entry.until_ns)
-    for sentence in sentences_of(entry.text):
-        weights = weights_of(sentence)
-        # What the user spoke of in that turn has probably changed.
-        if not weights or any(is_on_topic(weights, terms) for terms in told[-1:]):
-            continue
-        if was_read and not needs.may_need(sentence, topic_of(entry), at_ns):
-            continue
-        others = (one for one in _near(scope, sentence, at_ns) if one is not entry)
-        back = next(
-            (one for one in others if _says(one.text, sentence) or _replaces(one, entry, weights, known)),
-            None,
-        )
-        if back is None or (back.first["since_ns"] > at_ns and back.first["run_id"] != write.run_id):
-            fault = about(entry, sentence) | {"event": write.event, "fixed": back is not None}
-            fault["cause"] = "merge" if is_merge else "overwrite"
-            yield Loss(sentence, since_ns, at_ns, back.first["since_ns"] if back else NEVER, fault, entry)
+    asked = [one.text for one in scope.said(write.run_id, "input") if one.at_ns <= write.end_ns]
+    told = [terms_in_text(text) for text in asked[-1:]]
+    for entry in dropped:
+        was_read = write.patch or any(one["version"] in seen for one in entry.versions)
+        is_merge = entry.last["ended_by"] == "deleted" or write.key not in (None, entry.last["key"])
+        since_ns, at_ns = entry.first["since_ns"], max(write.end_ns, entry.until_ns)
+        for sentence in sentences_of(entry.text):
+            weights = weights_of(sentence)
+            # What the user spoke of in that turn has probably changed.
+            if not weights or any(is_on_topic(weights, terms) for terms in told):
+                continue
+            if was_read and not needs.may_need(sentence, topic_of(entry), at_ns):
+                continue
+            others = (one for one in _near(scope, sentence, at_ns) if one is not entry)
+            back = next(
+                (one for one in others if _says(one.text, sentence) or _replaces(one, entry, weights, known)),
+                None,
+            )
+            if back is None or (back.first["since_ns"] > at_ns and back.first["run_id"] != write.run_id):
+                fault = about(entry, sentence) | {"event": write.event, "fixed": back is not None}
+                fault["cause"] = "merge" if is_merge else "overwrite"
+                yield Loss(sentence, since_ns, at_ns, back.first["since_ns"] if back else NEVER, fault, entry)
 
 
 def _near(scope: Scope, sentence: str, at_ns: int) -> list[StoredEntry]:

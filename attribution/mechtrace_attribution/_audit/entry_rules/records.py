@@ -62,7 +62,6 @@ class Event(NamedTuple):
     start_ns: int
     end_ns: int
     patch: bool
-    searched: bool
     unseen: bool  # a read whose result was not recorded
     is_prompt: bool  # it stands for what a harness puts at the start of the prompt
     deletes: bool
@@ -76,7 +75,6 @@ class Read(NamedTuple):
     run_id: str
     event: int
     end_ns: int
-    from_earlier_run: bool
     in_prompts: int
     used: bool | None
 
@@ -84,7 +82,6 @@ class Read(NamedTuple):
 class Content(NamedTuple):
     version: int
     text: str
-    tokens: int
     is_document: bool
 
 

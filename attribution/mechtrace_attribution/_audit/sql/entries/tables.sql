@@ -24,7 +24,7 @@ ORDER BY run_id, at_ns, role DESC, span_id;
 
 CREATE VIEW _entry_events AS
 SELECT e.event, coalesce(e.run_id, '') AS run_id, e.scope, e.trace_id, e.span_id, e.place, e.key, e.is_read, e.start_ns, e.end_ns, e.patch,
-    coalesce(e.searched, false) AS searched, e.is_read AND e.items IS NULL AS unseen,
+    e.is_read AND e.items IS NULL AS unseen,
     e.frozen OR (NOT e.by_model AND e.searched IS NOT TRUE AND e.run_id IN (SELECT run_id FROM _spans WHERE revision IS NOT NULL)) AS is_prompt,
     e.kind LIKE '%delete' AS deletes, coalesce(l.versions, []) AS versions
 FROM _events e
@@ -35,10 +35,10 @@ ORDER BY 2, e.event;
 CREATE VIEW _scopes_with_reads AS SELECT DISTINCT scope FROM _events WHERE is_read AND channel = 'memory';
 
 CREATE VIEW _entry_reads AS
-SELECT version, run_id, event, end_ns, from_earlier_run, in_prompts, used FROM _uses ORDER BY version, event;
+SELECT version, run_id, event, end_ns, in_prompts, used FROM _uses ORDER BY version, event;
 
 CREATE VIEW _entry_texts AS
-SELECT version, text, _estimated_tokens(length, bytes) AS tokens, version IN (FROM _corpus) AS is_document FROM _contents ORDER BY version;
+SELECT version, text, version IN (FROM _corpus) AS is_document FROM _contents ORDER BY version;
 
 -- Each summary of a conversation, with the user's messages that stayed beside it.
 CREATE VIEW _compactions AS
