@@ -2,9 +2,7 @@
 
 import json
 import re
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import openai
 import pytest
@@ -14,18 +12,18 @@ from opentelemetry.sdk.trace import TracerProvider
 import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace_attribution._calls import parts
+from tests.attribution.model_server import Handler, serving
 from tests.helpers import cli, cli_json, deliver, rows
 
 QUESTION, BAD, GOOD = "Which form do expenses go on?", "Expenses go on form A-17", "Expenses go on form B-42"
 TOOL = {"name": "submit", "description": "Submits a claim.", "parameters": {"type": "object"}}
 
 
-class StandIn(BaseHTTPRequestHandler):
+class StandIn(Handler):
     """Names the first form in its prompt, in a tool call if it has tools. It gives each trouble once."""
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
+        request = self.take_request()
         form = re.search(r"[A-Z]-\d\d\b", " ".join(one["content"] or "" for one in request["messages"]))
         message = {"role": "assistant", "content": form[0] if form else "I don't know."}
         if "tools" in request:
@@ -38,31 +36,14 @@ class StandIn(BaseHTTPRequestHandler):
         body = (
             trouble if isinstance(trouble, str) else json.dumps({"choices": [{"message": message}]})
         ).encode()
-        self.send_response(trouble if isinstance(trouble, int) else 200)
-        for name, value in (
-            ("Content-Type", "application/json"),
-            ("retry-after-ms", 1),
-            ("Content-Length", len(body)),
-        ):
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.answer(trouble if isinstance(trouble, int) else 200, body)
 
 
 @pytest.fixture
 def server(monkeypatch, story):
     monkeypatch.setenv("MECHTRACE_STORE", str(story.store))
-    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as made:
-        made.requests, made.troubles = [], []
-        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{made.server_port}/v1")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-        threading.Thread(target=made.serve_forever, args=(0.01,)).start()
+    with serving(StandIn, monkeypatch) as made:
         yield made
-        made.shutdown()
 
 
 def ask(memory, key="MEMORY.md"):
