@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from mechtrace import _conventions as conventions
 from mechtrace._api import _setup as setup
 from mechtrace._api._interventions import Intervention
+from mechtrace._capture import _entries as entry_edits
 from mechtrace._capture import _summaries as summaries
 from mechtrace._capture._capture import UNSET, Capture, Item, distinct
 from mechtrace._capture._content import (
@@ -28,6 +29,7 @@ from mechtrace._conventions import (
     WRITE_KINDS,
 )
 from mechtrace._core import _propagation as propagation
+from mechtrace._core import _quarantine as quarantine
 from mechtrace._core import _recorder as recorder
 from mechtrace._core._plan import CHANNELS, ReadRule, WriteRefused
 from mechtrace._core._rerun import Rerun, ToolArm
@@ -148,6 +150,7 @@ __all__ = [
     "decoded",
     "distinct",
     "effects",
+    "entry_edits",
     "file_mode",
     "follow",
     "front_matter",
@@ -172,6 +175,7 @@ __all__ = [
     "prompt",
     "propagation",
     "put_attributes",
+    "quarantine",
     "recorder",
     "scope_of",
     "seal",

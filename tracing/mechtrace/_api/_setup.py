@@ -14,7 +14,16 @@ from opentelemetry.trace import TracerProvider
 
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import Capture
-from mechtrace._core import _context, _plan, _propagation, _provider, _recorder, _responses, _subprocesses
+from mechtrace._core import (
+    _context,
+    _plan,
+    _propagation,
+    _provider,
+    _quarantine,
+    _recorder,
+    _responses,
+    _subprocesses,
+)
 from mechtrace._core._recorder import Recorder, Settings
 from mechtrace._export._collector import Collector
 from mechtrace._export._inbox import create_store, store_path
@@ -36,11 +45,12 @@ def init(
     tracer_provider: TracerProvider | None = None,
     clock: Callable[[], int] | None = None,
     propagate: bool | None = None,
+    quarantine: bool | str | None = None,
 ) -> None:
     """Starts recording.
 
     A later call changes only the settings that it gives. One that gives `store` starts from the defaults
-    again, but keeps `propagate`, and also `capture` and `redact` if that store is the one in use.
+    again, but keeps `propagate` and `quarantine`, and `capture` and `redact` if that store is the one in use.
 
     Args:
         store: The store's folder; by default $MECHTRACE_STORE, else ./.mechtrace. False only exports.
@@ -53,6 +63,8 @@ def init(
         tracer_provider: The application's provider, if it is not the global one.
         clock: Gives the time in nanoseconds since 1970, for simulations and replays.
         propagate: False leaves threads, pools and gevent unpatched; hand work over with `bind` then.
+        quarantine: True withholds from reads what `mechtrace quarantine` lists in the store. Or give the URL
+            of a `mechtrace serve` to ask. By default $MECHTRACE_QUARANTINE, else False.
     """
     for name, share in (("sample", sample), ("holdout", holdout)):
         if share is not None and not 0 <= share <= 1:
@@ -61,9 +73,8 @@ def init(
     if store is not None:
         folder = None if store is False else store_path(store)
         privacy = kept if folder == kept.store else Settings()
-        kept = Settings(
-            folder, None, privacy.capture, privacy.redact, propagate=kept.propagate, store_is_named=True
-        )
+        lasting: dict[str, Any] = {"propagate": kept.propagate, "quarantine": kept.quarantine}
+        kept = Settings(folder, None, privacy.capture, privacy.redact, store_is_named=True, **lasting)
     if otlp_endpoint is None and kept.collector is not None:
         otlp_endpoint = kept.collector.endpoint
         otlp_protocol = otlp_protocol or ("grpc" if kept.collector.grpc else "http/protobuf")
@@ -76,6 +87,7 @@ def init(
         "provider": tracer_provider,
         "clock": clock,
         "propagate": propagate,
+        "quarantine": _quarantine.checked(quarantine),
     }
     changes = {name: value for name, value in given.items() if value is not None}
     settings = dataclasses.replace(

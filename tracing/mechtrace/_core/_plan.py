@@ -38,6 +38,7 @@ class ReadRule(NamedTuple):
     part: str | None = None
     source: str | None = None
     scope: str | None = None
+    entries: tuple[str, ...] = ()  # if any, only these are taken out of each item
 
 
 @dataclass(eq=False)

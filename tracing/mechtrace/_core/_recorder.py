@@ -17,7 +17,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import Capture
 from mechtrace._capture._content import content_hash
-from mechtrace._core import _call_attributes, _plan, _provider, _run_attributes
+from mechtrace._core import _call_attributes, _plan, _provider, _quarantine, _run_attributes
 from mechtrace._core._call_log import MODEL, CallLog
 from mechtrace._core._context import Node, Position, RunState, begin_run
 from mechtrace._core._lone_span import LoneSpan, fits_the_sdk
@@ -50,6 +50,7 @@ class Settings:
     provider: trace.TracerProvider | None = None
     propagate: bool = True
     store_is_named: bool = False
+    quarantine: bool | str = False
 
 
 # What holds while nothing records: the defaults, or what `init` was given while the SDK was disabled.
@@ -109,6 +110,7 @@ class Recorder:
         self.settings = settings
         self.capture = Capture(settings.capture, settings.redact)
         self.now = settings.clock or time.time_ns
+        self.quarantine = _quarantine.opened(settings.quarantine, settings.store)
         self.dropped = 0
         self.exiting = False
         self._inbox = InboxWriter(settings.store) if settings.store else None
@@ -302,6 +304,8 @@ class Recorder:
         return exported and not self.dropped
 
     def close(self) -> None:
+        if self.quarantine is not None:
+            self.quarantine.close()
         if self._export is not None:
             self._export.close()
         if self._inbox is not None:

@@ -14,7 +14,7 @@ from opentelemetry.context import Context
 from mechtrace import _conventions as names
 from mechtrace._capture._capture import MAX_RECORDS_TEXT, UNSET, Capture
 from mechtrace._capture._content import as_text, key_text
-from mechtrace._core import _context
+from mechtrace._core import _context, _plan
 from mechtrace._integrations import _folder_seen, _front_matter
 from mechtrace._integrations._shared import chosen_scope, current_run, remember, skippable
 from mechtrace._integrations._spanning import begin_aside, end_aside, process
@@ -111,14 +111,19 @@ class Artifact(NamedTuple):
             self.holds(text)
 
     def note_read(self, *, whole: bool) -> None:
-        if not whole:
+        """A quarantine is meant to last, so a save that was made without its entries goes through."""
+        run = current_run()
+        if not whole and (_plan.current() is not None or (run and run.held_out)):
             remember(_hidden, self._in_run(), None)
         elif _hidden:
             _hidden.pop(self._in_run(), None)
 
+    def is_hidden(self) -> bool:
+        return bool(_hidden) and self._in_run() in _hidden
+
     def refuses_overwrite(self) -> bool:
         """What the run would save was made without what the file holds."""
-        if not (_hidden and self._in_run() in _hidden and os.path.lexists(self.path)):
+        if not (self.is_hidden() and os.path.lexists(self.path)):
             return False
         warn_once(
             "a file was not overwritten, because its run's read was withheld or replaced", reassure=False

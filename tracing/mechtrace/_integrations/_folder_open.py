@@ -14,6 +14,7 @@ from mechtrace._core import _plan
 from mechtrace._integrations import _front_matter
 from mechtrace._integrations._folder_files import Artifact, real_open, text_of
 from mechtrace._integrations._shared import suppress_errors
+from mechtrace._reruns import _quarantined
 from mechtrace._reruns._read_filter import ReadFilter, Request
 
 _TROUBLE = "an access to a traced file could not be recorded"
@@ -100,7 +101,8 @@ class Opening:
     def _skill(self, text: str) -> Any:
         front = _front_matter.split(text)[0]
         shown = self._shown(front)
-        file = self._real() if _plan.current() is None else self._copy(shown)
+        may_change = _plan.current() is not None or _quarantined.is_listing()
+        file = self._copy(shown) if may_change else self._real()
 
         def read_body() -> None:
             given = self._artifact.read(text)
@@ -141,8 +143,9 @@ class Opening:
 
     def _save(self, scratch: IO[bytes]) -> None:
         """What the agent appended to a copy that had something withheld belongs in the file itself."""
-        scratch.seek(self._copied)
-        with real_open(self._artifact.path, "ab") as file:
+        appends = "a" in self._mode or self._artifact.is_hidden()
+        scratch.seek(self._copied if appends else 0)
+        with real_open(self._artifact.path, "ab" if appends else "wb") as file:
             file.write(scratch.read())
 
 

@@ -10,11 +10,9 @@ from mechtrace._capture._content import as_text, content_hash
 from mechtrace._core import _recorder
 from mechtrace._core._rerun import Rerun
 
-_EXCERPT = 200
-
 
 def items(rerun: Rerun, kind: str, source: str, hits: list[tuple[str, str, Item]]) -> None:
-    """`hits` has each item's key and scope. `shown` and `excerpt` are masked, and may be stored."""
+    """`hits` has each item's key and scope. `shown` and `text` are masked, and may be stored."""
     capture = _recorder.capture()
     lines: list[dict[str, Any]] = [{"event": "read", "kind": kind}]
     for key, scope, hit in hits:
@@ -30,7 +28,7 @@ def items(rerun: Rerun, kind: str, source: str, hits: list[tuple[str, str, Item]
                 "key": key,
                 "shown": [capture.name(source), capture.name(scope), capture.key(key)],
                 "hashes": [content_hash(text) for text in texts],
-                "excerpt": capture.text(texts[0])[:_EXCERPT] if texts else None,
+                "text": capture.text(texts[0]) if texts else None,
             }
         )
     _append(rerun, lines)

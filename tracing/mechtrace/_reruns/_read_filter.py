@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from mechtrace._capture import _hits, _reshape
+from mechtrace._capture import _entries, _hits, _reshape
 from mechtrace._capture._capture import UNSET, Capture, Item
 from mechtrace._capture._content import as_text, hash_key, key_text
 from mechtrace._capture._reshape import DROP, KEEP
 from mechtrace._core._plan import ReadRule
 from mechtrace._core._rerun import Rerun
 from mechtrace._reruns import _journal, _replay
+from mechtrace._reruns._quarantined import Quarantining
 from mechtrace._warnings import warn_once
 
 Find = Callable[[Any], list[Item] | None]
@@ -26,8 +27,15 @@ class Request(NamedTuple):
 
 
 class ReadFilter:
-    def __init__(self, request: Request, rules: tuple[ReadRule, ...], rerun: Rerun | None) -> None:
+    def __init__(
+        self,
+        request: Request,
+        rules: tuple[ReadRule, ...],
+        rerun: Rerun | None,
+        quarantine: Quarantining | None = None,
+    ) -> None:
         self._request, self._rerun = request, rerun
+        self._quarantine = None if request.kind == "skill_list" else quarantine
         self._channel = request.kind.partition("_")[0]
         self._rules = [
             rule
@@ -38,11 +46,13 @@ class ReadFilter:
         ]
         self._withheld: list[Item] = []
         self._replaced: list[Item] = []
-        self._failed = self._replayed = False
+        self._trimmed: list[Item] = []  # what is left of the hits that lost entries
+        self._failed = self._replayed = self._is_quarantined = False
 
     @property
     def acts(self) -> bool:
-        return bool(self._rules or (self._rerun and (self._rerun.journal or self._rerun.recording)))
+        is_rerun = self._rerun and (self._rerun.journal or self._rerun.recording)
+        return bool(self._rules or self._quarantine or is_rerun)
 
     def filter_hits(self, value: Any, find: Find, *, own_shape: bool) -> tuple[Any, list[Item] | None]:
         """What the agent gets, and the hits in it that are as the store gave them. Never raises."""
@@ -57,40 +67,63 @@ class ReadFilter:
             if hits is None:
                 return self._unknown(value)
             self._note(hits)
-            edits = [self._edit_of(hit) for hit in hits]
+            changes = [self._change_to(hit) for hit in hits]
+            edits = [edit for edit, _ in changes]
             if all(edit is KEEP for edit in edits):
                 return value, hits
             value = self._reshaped(value, hits, edits, find if own_shape else None)
         except Exception as error:
             self._fail(error)
             return value, hits
-        pairs = list(zip(hits, edits, strict=True))
-        self._withheld += [hit for hit, edit in pairs if edit is DROP]
-        self._replaced += [
-            Item(hit.key, edit) for hit, edit in pairs if edit is not DROP and edit is not KEEP
-        ]
-        return value, [hit for hit, edit in pairs if edit is KEEP]
+        for hit, (edit, entries) in zip(hits, changes, strict=True):
+            if edit is DROP:
+                self._withheld.append(hit)
+            elif entries:
+                self._withheld += [Item(hit.key, entry, hit.scope) for entry in entries]
+                self._trimmed.append(hit._replace(content=edit))
+            elif edit is not KEEP:
+                self._replaced.append(Item(hit.key, edit))
+        return value, [hit for hit, edit in zip(hits, edits, strict=True) if edit is KEEP]
 
     def summary(self, capture: Capture) -> str | None:
         """The span's record of what was done, or None if the read was as it would have been anyway."""
         if not (self._withheld or self._replaced or self._failed or self._edit_of(self._asked) is DROP):
             return None
         withheld, replaced = capture.records(self._withheld), capture.records(self._replaced)
-        return f'{{"withheld":{withheld},"replaced":{replaced},"failed":{json.dumps(self._failed)}}}'
+        more = f',"trimmed":{capture.records(self._trimmed)}' if self._trimmed else ""
+        more += ',"quarantined":true' * self._is_quarantined
+        return f'{{"withheld":{withheld},"replaced":{replaced},"failed":{json.dumps(self._failed)}{more}}}'
 
     @property
     def _asked(self) -> Item:
         return Item(self._request.key)
 
     def _edit_of(self, hit: Item) -> Any:
-        edit, names, scope = KEEP, _names_of(hit), self._scope_of(hit)
+        return self._change_to(hit)[0]
+
+    def _change_to(self, hit: Item) -> tuple[Any, list[str]]:
+        """KEEP, DROP or the new content; and the entries, if it only lacks those."""
+        edit, names, scope = KEEP, _names_of(hit) if self._rules else [], self._scope_of(hit)
+        entries: list[str] = []
         for rule in self._rules:
             named = [name for name in names if rule.keys is not None and name in rule.keys]
             if rule.scope in (None, scope) and (rule.keys is None or named):
-                if not rule.replaces or rule.keys is None:
-                    return DROP
-                edit = rule.keys[named[0]]
-        return edit
+                if rule.entries:
+                    entries += rule.entries
+                elif not rule.replaces or rule.keys is None:
+                    return DROP, []
+                else:
+                    edit = rule.keys[named[0]]
+        if self._quarantine is not None:
+            is_whole, listed = self._quarantine.of(hit, self._channel, self._request.source, scope)
+            entries += (listed := _among(listed, hit.content))
+            self._is_quarantined |= is_whole or bool(listed)
+            if is_whole:
+                return DROP, []
+        if edit is not KEEP or not (entries := _among(entries, hit.content)):
+            return edit, []
+        left = _entries.without(hit.content, entries)
+        return (DROP, []) if left is UNSET else (left, entries)
 
     def _scope_of(self, hit: Item) -> str:
         return self._request.scope if hit.scope is None else key_text(hit.scope)
@@ -128,7 +161,8 @@ class ReadFilter:
     def _unknown(self, value: Any) -> tuple[Any, list[Item] | None]:
         if self._edit_of(self._asked) is DROP and isinstance(value, _hits.LISTS):
             return _reshape.same_kind(value, []), []
-        if self._rules:
+        _, _, _, source, scope = self._request
+        if self._rules or (self._quarantine and self._quarantine.at(self._channel, source, scope)):
             self._fail(None)
         elif self._rerun is not None:
             _journal.event(self._rerun, "unfiltered", kind=self._request.kind)
@@ -145,6 +179,10 @@ class ReadFilter:
         if self._rerun is not None and self._rerun.journal:
             named = [(names[0], self._scope_of(hit), hit) for hit in hits if (names := _names_of(hit))]
             _journal.items(self._rerun, self._request.kind, self._request.source, named)
+
+
+def _among(entries: list[str], content: Any) -> list[str]:
+    return [entry for entry in dict.fromkeys(entries) if _entries.without(content, [entry]) is not content]
 
 
 def _names_of(hit: Item) -> list[str]:

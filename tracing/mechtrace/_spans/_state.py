@@ -10,7 +10,7 @@ from mechtrace._capture._arguments import Signature
 from mechtrace._capture._capture import UNSET, Capture, Item
 from mechtrace._capture._content import as_text, key_text
 from mechtrace._core import _plan
-from mechtrace._reruns import _journal
+from mechtrace._reruns import _journal, _quarantined
 from mechtrace._reruns._read_filter import ReadFilter, Request
 from mechtrace._spans._block import Attributes, Block
 from mechtrace._warnings import warn_once
@@ -87,9 +87,10 @@ class Read(_StateBlock):
     def _filter_in_force(self) -> ReadFilter | None:
         if self._read_filter is not None and self._open is not None:
             return self._read_filter
-        plan, node = _plan.current(), self._open and self._open[2]
+        plan, node = _plan.current(), self._open[2] if self._open else None
         held_out = node and node.run and node.run.held_out and (node.run.open or node.bound)
-        if plan is None and not held_out:
+        quarantine = _quarantined.in_force(node.run.scope if node and node.run else None)
+        if plan is None and not held_out and quarantine is None:
             return None
         fields = self._fields
         source, scope = (
@@ -97,7 +98,7 @@ class Read(_StateBlock):
         )
         request = Request(self._kind, self.key, fields.get("query"), source, scope)
         rules = (plan.rules if plan else ()) + (_HOLDOUT if held_out else ())
-        read_filter = ReadFilter(request, rules, plan.rerun if plan else None)
+        read_filter = ReadFilter(request, rules, plan.rerun if plan else None, quarantine)
         self._read_filter = read_filter if read_filter.acts else None
         return self._read_filter
 

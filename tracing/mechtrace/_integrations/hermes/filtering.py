@@ -5,16 +5,17 @@ from typing import Any
 from mechtrace._capture._capture import UNSET, Item
 from mechtrace._capture._content import as_text
 from mechtrace._core import _plan, _recorder
-from mechtrace._core._context import RunState
-from mechtrace._integrations.hermes.spans import Span
+from mechtrace._integrations.hermes.spans import Run, Span
+from mechtrace._reruns import _quarantined
 from mechtrace._reruns._read_filter import ReadFilter, Request
 
 
-def filter_hits(read: Span, run: RunState | None, *, replay: bool = True) -> dict[Any, str] | None:
+def filter_hits(read: Span, turn: Run, *, replay: bool = True) -> dict[Any, str] | None:
     """Notes on `read` what was done, and gives each key and text that the model gets; None if all of them."""
-    plan, live = _plan.current(), list(read.items or ())
+    plan, live, run = _plan.current(), list(read.items or ()), turn.outer
     rules = (plan.rules if plan else ()) + ((_plan.ReadRule("memory"),) if run and run.held_out else ())
-    if plan is None and not rules:
+    quarantine = _quarantined.in_force(turn.scope)
+    if plan is None and not rules and quarantine is None:
         return None
     request, hits = Request(read.kind, read.key, read.query, read.source or "", ""), live
     if replay and plan is not None:
@@ -26,7 +27,7 @@ def filter_hits(read: Span, run: RunState | None, *, replay: bool = True) -> dic
             own_shape=False,
         )
         hits = live if replayed is None else replayed
-    read_filter, before = ReadFilter(request, rules, None), _records(hits)
+    read_filter, before = ReadFilter(request, rules, None, quarantine), _records(hits)
     after, kept = read_filter.filter_hits(before, lambda _: hits, own_shape=False)
     read.intervention = read_filter.summary(_recorder.capture())
     if read.items is not None or hits:

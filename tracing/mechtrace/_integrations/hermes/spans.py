@@ -56,14 +56,14 @@ class Run:
         self.outer = outer.run if outer else None
         self._above = outer.span.get_span_context() if outer else None
         self._id = self.outer.id if self.outer else session_id
-        self._scope = self.outer.scope if self.outer else _recorder.capture().name(scope)
+        self.scope = self.outer.scope if self.outer else _recorder.capture().name(scope)
         # Reruns may each resume a copy of one session.
         self._seed = f"{session_id}:{self._above.span_id}" if self._above else session_id
 
     def record(self, span: Span) -> None:
         """Ends it now. A span may be recorded again: the store keeps the copy that ends last."""
         recorder = _recorder.active
-        if recorder is None or not recorder.samples(self._scope):
+        if recorder is None or not recorder.samples(self.scope):
             return
         capture, status = recorder.capture, trace.Status()
         if span.error is not None:
@@ -72,7 +72,7 @@ class Run:
         opened = _recorder.OpenSpan(
             trace.NonRecordingSpan(self._ids(span)), parent, span.start, _plan.rerun()
         )
-        attributes = _attributes(span, capture) | {names.RUN_ID: self._id, names.RUN_SCOPE: self._scope}
+        attributes = _attributes(span, capture) | {names.RUN_ID: self._id, names.RUN_SCOPE: self.scope}
         recorder.finish(opened, capture.name(span.name), attributes, status)
 
     def _ids(self, span: Span) -> trace.SpanContext:

@@ -75,7 +75,7 @@ class ToolCall:
     def _skills_list(self) -> Result | None:
         call = self._call
         effects.skills_listed(call)
-        if not call.took_effect or (given := filter_hits(self._span, self._turn.run.outer)) is None:
+        if not call.took_effect or (given := filter_hits(self._span, self._turn.run)) is None:
             return None
         live = {skill.get("name"): skill for skill in mappings(call.result.get("skills"))}
         skills = [live.get(name, {}) | {"name": name, "description": text} for name, text in given.items()]
@@ -86,7 +86,7 @@ class ToolCall:
         call, span = self._call, self._span
         effects.skill_viewed(call)
         is_body = not call.arguments.get("file_path")
-        given = filter_hits(span, self._turn.run.outer, replay=is_body)
+        given = filter_hits(span, self._turn.run, replay=is_body)
         if given is None:  # a miss names the skills that there are
             offered = call.result.get("available_skills")
             allowed = self._allowed("skill_list", list(map(Item, offered))) if offered else None
@@ -101,7 +101,7 @@ class ToolCall:
     def _session_search(self) -> Result | None:
         call = self._call
         effects.history_searched(call)
-        if not call.took_effect or (given := filter_hits(self._span, self._turn.run.outer)) is None:
+        if not call.took_effect or (given := filter_hits(self._span, self._turn.run)) is None:
             return None
         live = {(hit.get("session_id"), effects.recalled(hit)): hit for hit in effects.sessions_found(call)}
         hits = [live.get((key, text), {"session_id": key, "snippet": text}) for key, text in given.items()]
@@ -111,4 +111,4 @@ class ToolCall:
     def _allowed(self, kind: str, items: list[Item]) -> dict[Any, str] | None:
         """Filters what a result mentions in passing, which is not recorded as a read."""
         mention = spans.Span(kind, kind, None, source=self._span.source, items=items)
-        return filter_hits(mention, self._turn.run.outer, replay=False)
+        return filter_hits(mention, self._turn.run, replay=False)

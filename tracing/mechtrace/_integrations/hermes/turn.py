@@ -98,7 +98,7 @@ class Turn:
         # Sub-agents and scheduled jobs are given no memory, which says nothing of the file.
         if entries is not None and (entries or not on_disk or self.session.turns > 1):
             read.items = [effects.memory_item(e) for e in entries if not e.startswith(prompt.BLOCKED)]
-            given = filter_hits(read, self.run.outer)
+            given = filter_hits(read, self.run)
         is_whole = read.items is not None and {item.content for item in read.items} == set(on_disk)
         self._record_frozen(read, complete=is_whole)
         return text if given is None else prompt.with_memory(text, target, list(given.values()))
@@ -108,7 +108,7 @@ class Turn:
             return text
         read = Span("skill_list", "skills in the prompt", self.span, f"{anchor}:skills")
         read.items = effects.skill_items(dict.fromkeys(prompt.skills_named_only(text), "") | index)
-        given = filter_hits(read, self.run.outer)
+        given = filter_hits(read, self.run)
         self._record_frozen(read, complete=self.session.turns == 1 and not self.is_review)
         return text if given is None else prompt.with_skills(text, given)
 
