@@ -1,6 +1,6 @@
 """What an experiment and a blame come to, fresh or read back from the store."""
 
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,7 +32,7 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Culprit:
-    """An item whose withholding changed the outcome."""
+    """An item or entry whose withholding changed the outcome."""
 
     channel: str
     key: str
@@ -42,6 +42,8 @@ class Culprit:
     findings: list[str]  # the ids of the findings that this confirms
     effect: float  # by how much withholding it, with its set, changed the share of reruns that pass
     ci: tuple[float, float]
+    is_entry: bool = False  # the excerpt alone was withheld, and not the whole item
+    is_added: bool = False  # the run lacked it, and it was put in
 
 
 @dataclass(frozen=True)
@@ -66,4 +68,8 @@ class Verdict:
 
 
 def _own(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: given[field.name] for field in fields(kind)}
+    return {
+        field.name: given[field.name]
+        for field in fields(kind)
+        if field.name in given or field.default is MISSING
+    }

@@ -546,7 +546,7 @@ CAUSES = (
         "blamed",
         title="Blame proved that memories made runs fail",
         sentence="{0} made a run fail, which passes without it.",
-        advice="Correct or remove it, and keep the run as a test with mechtrace case.",
+        advice="Correct, remove or quarantine it, and keep the run as a test with mechtrace case.",
         severity="error",
         role="failed with it",
         evidence="confirmed",

@@ -88,6 +88,11 @@ class Results(Tables):
         return up_to_date(self.inputs.store, quiet=True).lost != verified(self.inputs.store).lost
 
 
+def analysed(store: Path, *, quiet: bool = False) -> Results:
+    """The store as it is now, under the default rules."""
+    return Results(Inputs.of(store, up_to_date(store, quiet=quiet)))
+
+
 def unmapped(store: Path, segments: Iterable[Path] | None = None) -> Results:
     """For queries of spans and runs as they were recorded, with no mapping, in all or some segments."""
     inputs = Inputs.of(store, up_to_date(store, quiet=segments is not None), tools=ToolMap())

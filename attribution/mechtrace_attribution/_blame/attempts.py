@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from mechtrace._interface import Intervention, Outcome, ReadRule, Rerun, callables, propagation, recorder
-from mechtrace_attribution._blame.inquiry import Inquiry, Question
+from mechtrace_attribution._blame.agent_inquiry import AgentInquiry
+from mechtrace_attribution._blame.inquiry import Question
 from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Verdict
@@ -54,13 +55,13 @@ def _ask(question: Question, attempt: Callable[[], Any], budget: int | None, pas
             raise MechtraceError(f"the attempt must return its score: {error}") from None
 
     store = None if recorder.active is None else recorder.active.settings.store
-    inquiry = Inquiry(
-        question,
-        lambda *arguments: contextvars.copy_context().run(play, *arguments),
-        budget,
-        pass_at,
-        store,
-        Reach(store),
+    inquiry = AgentInquiry(
+        question=question,
+        play=lambda *arguments: contextvars.copy_context().run(play, *arguments),
+        budget=budget,
+        pass_at=pass_at,
+        store=store,
+        reach=Reach(store),
         on_block_write=functools.cache(lambda: _log.warning(_BLOCK_WRITE)),
     )
     _log.warning("mechtrace: %s reruns your agent, which calls its real tools.", question)

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from mechtrace._interface import mentions
 from mechtrace_attribution._audit.results import Results
+from mechtrace_attribution._audit.text.overlap import cover, terms_in_text, weights_of
+from mechtrace_attribution._blame.inquiry import Candidate
 from mechtrace_attribution._calls import parts
 from mechtrace_attribution._calls.messages import Message
 from mechtrace_attribution._calls.parts import Place
+from mechtrace_attribution._queries import suspects
 
 PROMPT = "prompt"  # the channel of an entry that is in no traced memory
 
@@ -17,12 +18,6 @@ _READ = """
 SELECT DISTINCT ON (channel, source, key, content_hash)
     channel, source, key, content, content_hash, coalesce(version_scope, scope) AS scope
 FROM reads WHERE run_id = $run AND content IS NOT NULL AND NOT inferred ORDER BY start_time, item
-"""
-_SUSPECTS = """
-SELECT s.id, s.key, s.hash, f.kind, f.entry, coalesce(w."values", []) AS old
-FROM _suspects s JOIN _findings f USING (id) LEFT JOIN _versions v USING (version_id)
-LEFT JOIN _old_values w USING (version)
-WHERE s.run_id = $run ORDER BY f.kind <> 'stale_use', s.id
 """
 _UNREAD = """
 SELECT f.id, f.channel, f.source, f.key, f.scope, coalesce(f.entry, v.content) AS text
@@ -37,27 +32,13 @@ ORDER BY since
 """
 
 
-@dataclass
-class Candidate:
-    text: str
-    places: list[Place]  # none for a memory that the run lacked, which is put in
-    channel: str
-    key: str
-    source: str = ""
-    scope: str = ""
-    hashes: list[str] = field(default_factory=list)
-    findings: list[str] = field(default_factory=list)
-    write: tuple[str | None, str] | None = None  # its run and span
-    copies: list["Candidate"] = field(default_factory=list)  # the same words in other items
-
-
 def of(
-    analysis: Results, run: dict[str, Any], messages: list[Message], *, credit: bool
+    analysis: Results, run: dict[str, Any], messages: list[Message], answer: str, *, credit: bool
 ) -> tuple[list[Candidate], list[str]]:
-    """Those that a finding points to are first. With them come notes on what was not searched."""
+    """The suspects are first. With them come notes on what was not searched."""
     this, prompt = {"run": run["run_id"]}, parts.Prompt(messages, run["input"])
     reads = analysis.query(_READ, this).to_dicts()
-    read = list(_read(reads, analysis.query(_SUSPECTS, this).to_dicts(), prompt))
+    read = list(_read(reads, suspects.of(analysis, run["run_id"]), prompt))
     notes = []
     if found := [one for one in read if one.places]:
         missing = f", and {len(read) - len(found):,} of them are not in it word for word" * (
@@ -68,39 +49,32 @@ def of(
     _link_to_writes(analysis, run, [one for first in found for one in (first, *first.copies)])
     for row in () if credit else analysis.query(_UNREAD, this).iter_rows(named=True):
         if not prompt.places_of(row["text"], row["key"]):
-            found.append(
-                Candidate(
-                    row["text"],
-                    [],
-                    row["channel"],
-                    row["key"],
-                    row["source"],
-                    row["scope"],
-                    findings=[row["id"]],
-                )
-            )
-    return sorted(found, key=lambda one: not one.findings), notes
+            place = (row[name] for name in ("channel", "key", "source", "scope"))
+            found.append(Candidate(row["text"], *place, findings=[row["id"]], is_added=True))
+    if not credit and not any(one.findings for one in found):
+        _mark_echo(found, terms_in_text(answer) - terms_in_text(run["input"] or ""))
+    return sorted(found, key=lambda one: not one.is_suspect), notes
+
+
+def _mark_echo(found: list[Candidate], answered: set[str]) -> None:
+    """A model near a tie is swayed by the loss of any line, so the one that it repeated is tried first."""
+    shares = [cover(weights_of(one.text), answered) for one in found]
+    if any(shares):
+        found[shares.index(max(shares))].is_echoed = True
 
 
 def _read(
-    reads: list[dict[str, Any]], suspects: list[dict[str, Any]], prompt: parts.Prompt
+    reads: list[dict[str, Any]], suspected: list[suspects.Suspect], prompt: parts.Prompt
 ) -> Iterator[Candidate]:
     for read in reads:
         texts, key = parts.entries_of(read["content"]), read["key"] or ""
-        own = [one for one in suspects if one["hash"] == read["content_hash"]]
+        own = [one for one in suspected if one["hash"] == read["content_hash"]]
         for text in texts:
-            ids = [one["id"] for one in own if len(texts) == 1 or _is_about(one, text)]
+            ids = [one["id"] for one in own if len(texts) == 1 or suspects.is_about(one, text)]
             place = (read["channel"], key, read["source"], read["scope"])
             yield Candidate(
-                text, prompt.places_of(text, key), *place, [read["content_hash"]], [*dict.fromkeys(ids)]
+                text, *place, [read["content_hash"]], [*dict.fromkeys(ids)], prompt.places_of(text, key)
             )
-
-
-def _is_about(suspect: dict[str, Any], text: str) -> bool:
-    """A finding about one entry of a file, or one old value, is confirmed only by that."""
-    if entry := suspect["entry"]:
-        return entry in text or text in entry
-    return not suspect["old"] or mentions(text, tuple(suspect["old"]))
 
 
 def _in_prompt(prompt: parts.Prompt) -> list[Candidate]:
@@ -113,7 +87,7 @@ def _in_prompt(prompt: parts.Prompt) -> list[Candidate]:
             if here := next((place for place in places if place.message == number), None):
                 line = content.count("\n", 0, here.start) + 1
                 key = f"message {number + 1} ({message['role']}), line {line}"
-                found.append(Candidate(text, places, PROMPT, key))
+                found.append(Candidate(text, PROMPT, key, places=places))
     return found
 
 

@@ -1,41 +1,26 @@
-"""One blame or credit: runs the search over the items that were read, and words and saves the verdict."""
+"""What every blame and credit shares: the candidates, the history of reruns, and the saved verdict."""
 
-import contextlib
 import dataclasses
-import tempfile
-from collections import Counter, defaultdict
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from mechtrace._interface import Outcome, ReadRule, Rerun
-from mechtrace._interface import journal as _journal
-from mechtrace_attribution._audit.inputs import Inputs
-from mechtrace_attribution._audit.results import Results
-from mechtrace_attribution._blame.prober import BudgetSpent, Items, Prober
+from mechtrace._interface import Outcome
+from mechtrace_attribution._blame.prober import BudgetSpent, Items
 from mechtrace_attribution._blame.proof import Proof
-from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._blame.search import Search
+from mechtrace_attribution._calls.parts import Place
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._results import Culprit, Verdict
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.ingest import up_to_date
 
 Question = Literal["blame", "credit"]
-Play = Callable[[tuple[ReadRule, ...], Rerun, int], Outcome]  # the last is the rerun's number
 
 MAX_BUDGET = 250
-_SUSPECTS = """
-SELECT s.id, s.channel, s.source, s.key, s.hash FROM _suspects s JOIN _findings f USING (id)
-WHERE if($run::VARCHAR IS NULL, s.run_scope = $scope, s.run_id = $run)
-ORDER BY f.kind <> 'stale_use', f.failed_runs DESC, s.id
-"""
-_WARNINGS = {
-    "block_write": "A write in a `with` block was not skipped. Decorate it, or check mt.writes_allowed().",
-    "unfiltered": "A read returned a shape that could not be searched or withheld from: pass items=.",
-    "live_read": "A read had no recording that could be replayed, so it saw the store as it is now.",
-}
+_EXCERPT = 200
 
 
 def default_budget(items: int) -> int:
@@ -49,208 +34,131 @@ def check_limits(budget: int | None, pass_at: float) -> None:
         raise MechtraceError(f"pass_at is a score above 0, up to 1, not {pass_at}")
 
 
-class _Item(NamedTuple):
-    channel: str
-    source: str
-    scope: str
-    key: str
+def passes(score: float | None, pass_at: float) -> bool:
+    return score is not None and score >= pass_at - 1e-9
 
 
 @dataclass
-class Inquiry:
+class Candidate:
+    """An item, or one entry of an item, that a rerun may do without."""
+
+    text: str
+    channel: str
+    key: str
+    source: str = ""
+    scope: str = ""
+    hashes: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)  # in the prompt
+    is_entry: bool = True
+    is_added: bool = False  # the run lacked it, so it is put in instead
+    is_echoed: bool = False  # the wrong answer repeats it
+    masked: dict[str, str] = field(default_factory=dict)  # its key, source and scope, as they may be stored
+    write: tuple[str | None, str] | None = None  # its run and span
+    copies: list["Candidate"] = field(default_factory=list)  # the same words in other items
+
+    @property
+    def is_suspect(self) -> bool:
+        return bool(self.findings) or self.is_echoed
+
+    @property
+    def shown_key(self) -> str:
+        return self.masked.get("key", self.key)
+
+
+@dataclass(kw_only=True)
+class Inquiry(ABC):
+    """A set of candidates is given by their positions in `candidates`."""
+
     question: Question
-    play: Play
-    budget: int | None
     pass_at: float
-    store: Path | None
-    reach: Reach
     run_id: str | None = None
     scope: str | None = None
-    recording: Path | None = None
     progress: Callable[[int], None] | None = None
-    # Called after a rerun that entered a write which it could not skip. It may end the inquiry by raising.
-    on_block_write: Callable[[], None] = lambda: None
-    refuses_writes: bool = False
+    candidates: list[Candidate] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    proofs: list[Proof] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        check_limits(self.budget, self.pass_at)
-        self._seen: dict[_Item, dict[str, Any]] = {}
-        self._items: list[_Item] = []
-        self._findings: dict[_Item, list[str]] = defaultdict(list)
-        self._history: list[dict[str, Any]] = []
-        self._events: Counter[str] = Counter()
+    @abstractmethod
+    def _explained(self, outcome: str) -> str:
+        """A sentence on the proofs, or on why there are none."""
 
-    def verdict(self) -> Verdict:
-        self._folder = self.store and reruns.create(self.store, reruns.BLAME)
-        prober = Prober(self._rerun, self.budget or MAX_BUDGET)
-        search, proofs = Search(prober), []
-        outcome = "budget_spent"
-        with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.suppress(BudgetSpent):
-            self._scratch = Path(scratch)
-            self.reach.begin()
-            repeats = search.repeats()
-            if not self.reach.reached and not self._all_crashed():
-                self.reach.require(self._folder, len(self._history))
-            if not repeats:
-                outcome = "not_repeated"
-            else:
-                count = self._line_up()
-                prober.budget = self.budget or default_budget(count)
-                found = (
-                    search.needed(count)
-                    if self.question == "credit"
-                    else search.culprits(count, len(self._findings))
-                )
-                for proof in found:
-                    proofs.append(proof)
-                outcome = "no_culprit" if count else "nothing_read"
-        if not proofs and self._all_crashed():
-            outcome = "crashed"
-        elif not proofs:
-            self.reach.require(self._folder, len(self._history))
-        verdict = Verdict(
-            [self._culprit(self._items[n], proof) for proof in proofs for n in sorted(proof.items)],
-            prober.spent,
-            "confirmed" if proofs else outcome,
-            " ".join(map(self._proven, proofs)) or self._unproven(outcome, prober.noisy),
-            self.question,
-            self.run_id,
-            len(self._items),
-            self._history,
-            self._notes(search.judge.pending, cut_short=bool(proofs) and outcome == "budget_spent"),
-            self._folder,
-        )
-        self._save(verdict)
-        return verdict
+    @abstractmethod
+    def _named(self, numbers: Items) -> str:
+        """The candidates, as a sentence names them."""
 
-    def _all_crashed(self) -> bool:
-        return all(rerun["error"] for rerun in self._history)
+    def _search(self, search: Search) -> str:
+        """Fills `proofs`, and gives the outcome that holds if there are none."""
+        count, suspects = len(self.candidates), sum(one.is_suspect for one in self.candidates)
+        try:
+            found = search.needed(count) if self.question == "credit" else search.culprits(count, suspects)
+            self.proofs.extend(found)
+        except BudgetSpent:
+            return "budget_spent"
+        return "no_culprit" if count else "nothing_read"
 
-    def _rerun(self, numbers: Items) -> bool | None:
-        withheld, journal = [self._items[n] for n in sorted(numbers)], self._scratch / str(len(self._history))
-        journal.touch()
-        rerun = Rerun(
-            None if self._folder is None else str(self._folder),
-            read_only=True,
-            refuses_writes=self.refuses_writes,
-            journal=str(journal),
-            recording=None if self.recording is None else str(self.recording),
-        )
-        outcome = self.play(_rules(withheld), rerun, len(self._history))
-        lines = _journal.read(journal)
-        if any(line["event"] == "block_write" for line in lines):
-            self.on_block_write()
-        run_id = self._take_in(lines, plain=not numbers)
-        if not self._history:
-            self.reach.after_first_rerun(self._folder)
-        keys = [self._seen[item]["shown"][2] for item in withheld]
-        self._history.append(
-            {"run_id": run_id, "withheld": keys, "score": outcome.score, "error": outcome.error}
+    def _chosen(self, numbers: Items) -> list[Candidate]:
+        return [self.candidates[number] for number in sorted(numbers)]
+
+    def _guilty(self) -> list[tuple[Candidate, Proof]]:
+        firsts = ((first, proof) for proof in self.proofs for first in self._chosen(proof.items))
+        return [(one, proof) for first, proof in firsts for one in (first, *first.copies)]
+
+    def _flipped(self, withheld: list[str], run_id: str | None, outcome: Outcome) -> bool | None:
+        """Notes a rerun, and says whether it turned out otherwise than the run. None if it timed out."""
+        self.history.append(
+            {"run_id": run_id, "withheld": withheld, "score": outcome.score, "error": outcome.error}
         )
         if self.progress is not None:
-            self.progress(len(self._history))
-        if outcome.timed_out:
-            return None
-        passed = outcome.score is not None and outcome.score >= self.pass_at - 1e-9
-        return passed == (self.question == "blame")
-
-    def _take_in(self, lines: list[dict[str, Any]], plain: bool) -> str | None:
-        runs = [line for line in lines if line["event"] == "run"]
-        self.scope = self.scope or (runs[0]["scope"] if runs else None)
-        self._events.update({line["event"] for line in lines if plain or line["event"] != "live_read"})
-        for line in lines:
-            if line["event"] in ("read", "unfiltered"):
-                self.reach.reached.add(line["kind"].partition("_")[0])
-            if plain and line["event"] == "item":
-                item = _Item(line["kind"].partition("_")[0], line["source"], line["scope"], line["key"])
-                known = self._seen.setdefault(item, line)
-                known["hashes"] = sorted({*known["hashes"], *line["hashes"]})
-                if line["kind"] == "skill_read":  # the body tells more than the description
-                    known["excerpt"] = line["excerpt"]
-        return runs[0]["id"] if runs else None
-
-    def _line_up(self) -> int:
-        """Numbers the items, with those that a finding objects to first."""
-        if self.question == "blame" and self.store is not None and self._seen:
-            named = defaultdict(list)
-            for item, line in self._seen.items():
-                named[item.channel, line["shown"][0], line["shown"][2]].append(item)
-            results = Results(Inputs.of(self.store, up_to_date(self.store, quiet=True)))
-            suspects = results.query(_SUSPECTS, {"run": self.run_id, "scope": self.scope})
-            for finding, channel, source, key, content_hash in suspects.iter_rows():
-                for item in named[channel, source, key]:
-                    if content_hash is None or content_hash in self._seen[item]["hashes"]:
-                        self._findings[item].append(finding)
-        self._items = list(dict.fromkeys([*self._findings, *self._seen]))
-        return len(self._items)
-
-    def _culprit(self, item: _Item, proof: Proof) -> Culprit:
-        low, high = proof.interval
-        effect, interval = (
-            (proof.effect, (low, high)) if self.question == "blame" else (-proof.effect, (-high, -low))
-        )
-        findings = list(dict.fromkeys(self._findings.get(item, ())))
-        return Culprit(
-            **item._asdict(),
-            excerpt=self._seen[item]["excerpt"],
-            findings=findings,
-            effect=effect,
-            ci=interval,
-        )
-
-    def _proven(self, proof: Proof) -> str:
-        verb = "passed" if self.question == "blame" else "failed"
+            self.progress(len(self.history))
         return (
-            f"Without {self._named(proof.items)}, {proof.flipped} of {proof.rounds} reruns {verb}; "
-            f"with nothing withheld, {proof.flipped_anyway} of {proof.rounds} did."
+            None if outcome.timed_out else passes(outcome.score, self.pass_at) == (self.question == "blame")
         )
 
-    def _unproven(self, outcome: str, noisy: bool) -> str:
-        was, flip = ("failure", "fixed it") if self.question == "blame" else ("success", "broke it")
-        return {
-            "not_repeated": f"The {was} did not repeat in {len(self._history)} reruns.",
-            "nothing_read": f"The {was} repeats, and no traced read returned anything. This says nothing of "
-            "reads that are not traced, or that a server makes.",
-            "no_culprit": f"The {was} repeats, and no set of withheld items that was tried {flip}. This "
-            "holds only if the agent uses what its reads give back.",
-            "crashed": "Every rerun raised or hung."
-            + " Skipped writes return None, which may be the cause." * bool(self._events["skipped_write"]),
-            "budget_spent": "The budget of reruns was spent with nothing confirmed."
-            + (" The outcome also changes by chance." if noisy else ""),
-        }[outcome]
+    def _errors(self) -> list[tuple[str, int]]:
+        return Counter(rerun["error"] for rerun in self.history if rerun["error"]).most_common(2)
 
-    def _notes(self, pending: Items, cut_short: bool) -> list[str]:
-        notes = [text for event, text in _WARNINGS.items() if self._events[event]]
-        if (missing := self.reach.missing()) and not self._all_crashed():
-            notes.append(f"The run read {missing}, and no rerun did, so that was not searched.")
-        errors = Counter(rerun["error"] for rerun in self._history if rerun["error"])
-        notes += [f"{times} of the reruns ended in: {error}" for error, times in errors.most_common(2)]
-        if pending:
+    def _verdict(
+        self, search: Search, outcome: str, items: int, notes: list[str], folder: Path | None
+    ) -> Verdict:
+        """It is saved in `folder`, if there is one."""
+        if pending := search.judge.pending:
             notes.append(
                 f"Not confirmed: {self._named(pending)} was being tested. A larger budget would tell."
             )
-        return notes + ["The budget was spent, so more items may be needed than these."] * cut_short
+        if self.proofs and outcome == "budget_spent":
+            notes.append("The budget was spent, so more items may be needed than these.")
+        guilty = self._guilty()
+        verdict = Verdict(
+            [self._culprit(*pair) for pair in guilty],
+            len(self.history),
+            "confirmed" if guilty else outcome,
+            self._explained(outcome),
+            self.question,
+            self.run_id,
+            items,
+            self.history,
+            notes,
+            folder,
+        )
+        if folder is not None:
+            result = {name: value for name, value in dataclasses.asdict(verdict).items() if name != "path"}
+            for saved, (one, _) in zip(result["culprits"], guilty, strict=True):
+                saved.update(one.masked, hashes=one.hashes)
+            reruns.save_result(folder, {"scope": self.scope, **result})
+        return verdict
 
-    def _named(self, numbers: Items) -> str:
-        items = [self._items[n] for n in sorted(numbers)]
-        return " and ".join(f"{item.channel} {self._seen[item]['shown'][2]}" for item in items)
-
-    def _save(self, verdict: Verdict) -> None:
-        if self._folder is None:
-            return
-        result = dataclasses.asdict(verdict)
-        del result["path"]
-        for culprit in result["culprits"]:
-            seen = self._seen[_Item(*(culprit[field] for field in _Item._fields))]
-            culprit.update(zip(("source", "scope", "key"), seen["shown"], strict=True), hashes=seen["hashes"])
-        reruns.save_result(self._folder, {"scope": self.scope, **result})
-
-
-def _rules(items: list[_Item]) -> tuple[ReadRule, ...]:
-    places: dict[tuple[str, str, str], dict[str, Any]] = defaultdict(dict)
-    for item in items:
-        places[item.channel, item.source, item.scope][item.key] = None
-    return tuple(
-        ReadRule(channel, keys, source=source, scope=scope)
-        for (channel, source, scope), keys in places.items()
-    )
+    def _culprit(self, one: Candidate, proof: Proof) -> Culprit:
+        (low, high), is_blame = proof.interval, self.question == "blame"
+        return Culprit(
+            one.channel,
+            one.key,
+            one.source,
+            one.scope,
+            (one.text if one.is_entry else one.text[:_EXCERPT]) or None,
+            one.findings if is_blame else [],
+            proof.effect if is_blame else -proof.effect,
+            (low, high) if is_blame else (-high, -low),
+            one.is_entry,
+            one.is_added,
+        )

@@ -1,33 +1,25 @@
 """The blame of a run's model call, which needs no code of the agent's and runs no tool."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from mechtrace import Task
-from mechtrace_attribution._audit.inputs import Inputs
-from mechtrace_attribution._audit.results import Results
-from mechtrace_attribution._blame import candidates, expectations
+from mechtrace_attribution._blame import candidates
 from mechtrace_attribution._blame.call_inquiry import CallInquiry
+from mechtrace_attribution._blame.expectations import Expectation
 from mechtrace_attribution._blame.inquiry import check_limits, default_budget
 from mechtrace_attribution._calls.endpoint import Endpoint, grading, tokens_in
-from mechtrace_attribution._calls.recorded import RunCalls
 from mechtrace_attribution._experiments.workers import UserFunction
-from mechtrace_attribution._queries import run_detail
 from mechtrace_attribution._results import Verdict
-from mechtrace_attribution._store.ingest import up_to_date
 from mechtrace_attribution._wording import plural
 
 
 def blame_call(
-    store: Path,
-    run_id: str,
+    wanted: Expectation,
     model: str,
-    *,
     span: str | None,
-    expect: str | Iterable[str],
-    reject: str | Iterable[str],
     grader: UserFunction | None,
-    credit: bool,
+    *,
     budget: int | None,
     pass_at: float,
     timeout: float,
@@ -35,49 +27,36 @@ def blame_call(
     progress: Callable[[int], None] | None,
 ) -> Verdict:
     check_limits(budget, pass_at)
-    analysis = Results(Inputs.of(store, up_to_date(store)))
-    run = run_detail.run(analysis, run_id)
-    calls, old = (
-        RunCalls(analysis, run["run_id"]),
-        () if credit else expectations.old_values(analysis, run["run_id"]),
-    )
-    words = expectations.of(run, expect, reject, has_grader=grader is not None, old=old)
-    call = calls.named(span) if span else expectations.telling_call(calls, words, old, credit=credit)
+    run, (calls, call) = wanted.run, wanted.call(span)
     request = calls.request(call)
-    found, caveats = candidates.of(analysis, run, request["messages"], credit=credit)
+    found, caveats = candidates.of(
+        wanted.analysis, run, request["messages"], calls.answer(call), credit=wanted.credit
+    )
     if not span and len(calls.all) > 1:
         caveats.append(
             "The run has other model calls. Name one with --span, or give the wrong word as --reject."
         )
-    score = grading(Task(run["input"] or "", Path(), run["scope"], name=run["run_id"], **words), grader)
+    score = grading(
+        Task(run["input"] or "", Path(), run["scope"], name=run["run_id"], **wanted.words), grader
+    )
     endpoint, budget = Endpoint(model, timeout), budget or default_budget(len(found))
     if announce is not None:
-        usual = (
-            f"about 10 to 25 times, and at most {budget:,}"
-            if budget > 25
-            else f"at most {plural(budget, 'time')}"
-        )
-        rejected = (
-            "" if expect or reject or grader or not old else f" An answer fails if it has {' or '.join(old)}."
-        )
+        times = "about 10 to 25 times, and " * (budget > 25) + f"at most {plural(budget, 'time')}"
         announce(
             f"This sends the prompt of model call {call['span_id']} to {model} at {endpoint.address} "
-            f"{usual}, "
-            f"with about {tokens_in(request):,} tokens each. No tool is run.{rejected}"
+            f"{times}, with about {tokens_in(request):,} tokens each. No tool is run.{wanted.assumed}"
         )
-
-    def passes(answer: str) -> tuple[float, bool]:
-        return (value := score(answer)), value >= pass_at - 1e-9
-
     inquiry = CallInquiry(
-        "credit" if credit else "blame",
-        run,
-        call["span_id"],
-        request,
-        found,
-        endpoint,
-        passes,
-        progress,
-        caveats,
+        question="credit" if wanted.credit else "blame",
+        pass_at=pass_at,
+        run_id=run["run_id"],
+        scope=run["scope"],
+        progress=progress,
+        candidates=found,
+        span_id=call["span_id"],
+        request=request,
+        endpoint=endpoint,
+        score=score,
+        caveats=caveats,
     )
-    return inquiry.verdict(store, budget)
+    return inquiry.verdict(wanted.store, budget)

@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from mechtrace._interface import READ_KINDS, WRITE_KINDS
+from mechtrace._interface import READ_KINDS, WRITE_KINDS, decoded, mapping, mappings
 from mechtrace_attribution._audit.results import Results
 
 _SPANS = """
 SELECT
     span_id, parent_id, kind, failed, coalesce(source, '') AS source, key, query, records,
     tool_name, tool_arguments, tool_result, attributes ->> '$."mechtrace.replayable"' AS replayable,
+    attributes ->> '$."mechtrace.intervention"' AS intervention,
     -- mechtrace's tracer made it, and not an importer or another instrumentation.
     revision IS NULL AND span_id IN (SELECT span_id FROM _stored WHERE run_id = $run AND kind = 'tool') AS own
 FROM _spans WHERE run_id = $run ORDER BY start_ns, span_id
@@ -53,7 +54,7 @@ def of_run(analysis: Results, run_id: str) -> Recording:
             {
                 "request": [span["kind"], span["source"], span["key"]],
                 "query": span["query"],
-                "hits": span["records"],
+                "hits": span["records"] + _trimmed(span),
             }
             for span in reads
             if span["records"] is not None and not span["failed"]
@@ -69,6 +70,12 @@ def of_run(analysis: Results, run_id: str) -> Recording:
             if not {span["span_id"], span["parent_id"]} & skipped
         ],
     )
+
+
+def _trimmed(read: Span) -> list[dict[str, Any]]:
+    """A hit that lost a quarantined entry is not among the read's records, though the agent got the rest."""
+    blank = dict.fromkeys(("id", "hash", "whole_hash", "content", "scope"))
+    return [blank | hit for hit in mappings(mapping(decoded(read["intervention"])).get("trimmed"))]
 
 
 def _unreplayable(tools: list[Span], reads: list[Span], writes: list[Span], spans: list[Span]) -> list[str]:

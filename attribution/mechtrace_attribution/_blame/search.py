@@ -28,15 +28,19 @@ class Search:
         return any(not self._prober.fresh(NOTHING) for _ in range(_TRIES_TO_REPEAT))
 
     def culprits(self, count: int, suspects: int) -> Iterator[Proof]:
+        if proof := self.culprit_among(list(range(count)), suspects):
+            yield proof
+
+    def culprit_among(self, items: list[int], suspects: int) -> Proof | None:
         again = False
-        while count and (not again or self._prober.noisy or self._prober.spent < _LEAST_RERUNS):
+        while items and (not again or self._prober.noisy or self._prober.spent < _LEAST_RERUNS):
             before = self._prober.spent
-            if proof := self._first_proof(self._candidates(count, suspects), again):
-                yield proof
-                return
+            if proof := self._first_proof(self._candidates(items, suspects), again):
+                return proof
             if self._prober.spent == before:
-                return
+                break
             again = True
+        return None
 
     def needed(self, count: int) -> Iterator[Proof]:
         """Each set that a passing run cannot do without. Several in one set stand in for each other."""
@@ -77,9 +81,9 @@ class Search:
                 found.remove(item)
         return found if self._prober.flips(found, again=True) else []
 
-    def _candidates(self, count: int, suspects: int) -> Iterator[Sequence[int]]:
+    def _candidates(self, items: list[int], suspects: int) -> Iterator[Sequence[int]]:
         """Withholding everything fails if the answer needs one item, so most of these spare some."""
-        items = list(range(count))
+        count = len(items)
         yield from ([item] for item in items[: min(suspects, _SUSPECTS_ALONE)])
         yield items[:suspects]
         yield items
@@ -89,11 +93,10 @@ class Search:
             return
         # One culprit among many needed items is found by small sets; many culprits, by large ones.
         block = math.isqrt(count)
-        blocks = [items[start : start + block] for start in range(0, count, block)]
-        yield from blocks
-        yield from (items[: part[0]] + items[part[-1] + 1 :] for part in blocks)
+        yield from (items[start : start + block] for start in range(0, count, block))
+        yield from (items[:start] + items[start + block :] for start in range(0, count, block))
         if count <= _RANDOM_SETS:
-            yield from (items[:item] + items[item + 1 :] for item in items)
+            yield from (items[:at] + items[at + 1 :] for at in range(count))
         for share in itertools.islice(itertools.cycle((0.67, 0.5, 0.33)), _RANDOM_SETS):
             yield [item for item in items if self._draw.random() < share]
         yield from ([item] for item in items)

@@ -20,8 +20,10 @@ from mechtrace._interface import (
     tool_gate,
 )
 from mechtrace_attribution._audit.results import unmapped
-from mechtrace_attribution._blame import expectations, recording, tools
-from mechtrace_attribution._blame.inquiry import MAX_BUDGET, Inquiry
+from mechtrace_attribution._blame import recording, tools
+from mechtrace_attribution._blame.agent_inquiry import AgentInquiry
+from mechtrace_attribution._blame.expectations import Expectation
+from mechtrace_attribution._blame.inquiry import MAX_BUDGET
 from mechtrace_attribution._blame.of_call import blame_call
 from mechtrace_attribution._blame.reach import Reach
 from mechtrace_attribution._errors import MechtraceError
@@ -68,6 +70,7 @@ def blame_run(
         model: In place of an agent, send one of the run's recorded model calls to this model again.
         span: That call's id; by default the first in which the outcome shows.
         expect: Words that a passing output has. `reject` are those it has not. Or give a `grader`.
+            By default an output fails if it has an old value that the run's findings name.
         prompt: By default the run's input.
         state_dir: Each rerun gets a copy of this folder as `task.state_dir`; by default an empty one.
         allow_writes: Rerun although the run wrote in a `with` block, which cannot be skipped.
@@ -83,15 +86,9 @@ def blame_run(
     if model is not None:
         if agent or command or prompt or state_dir:
             raise MechtraceError("--model replays a recorded call, so it takes no agent, prompt or state")
-        asked: dict[str, Any] = {
-            "span": span,
-            "expect": expect,
-            "reject": reject,
-            "grader": grader,
-            "credit": credit,
-        }
+        wanted = Expectation(home, run_id, expect, reject, has_grader=grader is not None, credit=credit)
         limits: dict[str, Any] = {"budget": budget, "pass_at": pass_at, "timeout": timeout}
-        return blame_call(home, run_id, model, **asked, **limits, announce=announce, progress=progress)
+        return blame_call(wanted, model, span, grader, **limits, announce=announce, progress=progress)
     if span is not None:
         raise MechtraceError("--span names the call that --model replays")
     if agent is None and command is None:
@@ -102,7 +99,7 @@ def blame_run(
     recorded = recording.of_run(analysis, run["run_id"])
     if recorded.block_writes and state is None and not allow_writes:
         raise MechtraceError(f"the run wrote {recorded.block_writes[0]!r} {_CANNOT_SKIP}")
-    words = expectations.of(run, expect, reject, has_grader=grader is not None)
+    wanted = Expectation(home, run_id, expect, reject, has_grader=grader is not None, credit=credit)
     prompt = _prompt(run) if prompt is None else prompt
     its_tools = tools.Tools(recorded, replay_tools, allow_tools)
     with tempfile.TemporaryDirectory(prefix="mechtrace-") as scratch, contextlib.ExitStack() as stack:
@@ -116,7 +113,7 @@ def blame_run(
             if not number and rerun.store:
                 worker.write_to(Path(rerun.store, "agent.log"))
             folder = guard.copy(number)
-            task = Task(prompt, folder, run["scope"], number, name=run["run_id"], **words)
+            task = Task(prompt, folder, run["scope"], number, name=run["run_id"], **wanted.words)
             outcome = worker.play(Episode(task, run["name"] or "rerun", run["scope"], rerun, rules))
             tools.raise_if_stopped(replay)
             refused = (outcome.error or "").startswith(WriteRefused.__name__)
@@ -124,24 +121,24 @@ def blame_run(
                 raise MechtraceError(f"a rerun did not finish as the run did: {outcome.error}")
             return outcome
 
-        inquiry = Inquiry(
-            "credit" if credit else "blame",
-            play,
-            budget,
-            pass_at,
-            home,
-            Reach(
+        inquiry = AgentInquiry(
+            question="credit" if credit else "blame",
+            play=play,
+            budget=budget,
+            pass_at=pass_at,
+            store=home,
+            reach=Reach(
                 store_path(store),
                 run["scope"],
                 (prompt, run["input"] or prompt),
                 recorded.channels(),
                 recorded.channels(with_hits=True),
             ),
-            run["run_id"],
-            run["scope"],
-            replay,
-            progress,
-            guard.after_block_write,
+            run_id=run["run_id"],
+            scope=run["scope"],
+            recording=replay,
+            progress=progress,
+            on_block_write=guard.after_block_write,
             refuses_writes=state is None and not allow_writes,
         )
         try:
@@ -149,7 +146,7 @@ def blame_run(
         finally:
             tools.raise_if_stopped(replay)
         if announce is not None:
-            announce(f"This reruns your agent {_times(budget)}. {its_tools.warning()}")
+            announce(f"This reruns your agent {_times(budget)}. {its_tools.warning()}{wanted.assumed}")
         return inquiry.verdict()
 
 

@@ -46,8 +46,13 @@ class RunCalls:
 
     def __post_init__(self) -> None:
         self._spans = self.analysis.query(_SPANS, {"run": self.run_id}).to_dicts()
+        self._said: dict[str, list[str]] = {}
         for span in self._spans:
             span["attributes"] = json.loads(span["attributes"] or "{}")
+            if span["kind"] == "llm":
+                self._said[span["span_id"]] = [span["output"] or ""]
+            elif span["tool_name"] and self._said:  # the call before it asked for it
+                next(reversed(self._said.values())).append(f"{span['tool_name']} {span['arguments']}")
         self.all = [span for span in self._spans if span["kind"] == "llm"]
         if not self.all:
             raise MechtraceError(f"run {self.run_id} has no model call. {_HOW_TO_RECORD}")
@@ -59,15 +64,13 @@ class RunCalls:
             raise MechtraceError(f"{span_id!r} does not name one model call of the run, such as {known}")
         return found[0]
 
+    def answer(self, call: Span) -> str:
+        """Its reply, and the tool calls that it asked for."""
+        return "\n".join(self._said[call["span_id"]])
+
     def first_where(self, shows: Callable[[str], bool]) -> Span:
         """The first call whose answer shows something; else the last."""
-        said: dict[str, list[str]] = {}
-        for span in self._spans:
-            if span["kind"] == "llm":
-                said[span["span_id"]] = [span["output"] or ""]
-            elif span["tool_name"] and said:  # the call before it asked for it
-                next(reversed(said.values())).append(f"{span['tool_name']} {span['arguments']}")
-        return next((span for span in self.all if shows("\n".join(said[span["span_id"]]))), self.all[-1])
+        return next((span for span in self.all if shows(self.answer(span))), self.all[-1])
 
     def request(self, call: Span) -> Request:
         attributes = call["attributes"]
@@ -120,8 +123,7 @@ class RunCalls:
         if not (system or root["service"] in _WHOLE_LOGS) or call["parent_id"] not in turns:
             raise MechtraceError(
                 f"this log does not record the whole prompt of model call {call['span_id']}. Have the "
-                "agent export "
-                "its prompts as OpenTelemetry spans, or give the agent with --agent or --command"
+                "agent export its prompts as OpenTelemetry spans, or give --agent or --command"
             )
         found: list[Message] = []
         asking: Message | None = None

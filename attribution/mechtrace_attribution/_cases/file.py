@@ -95,11 +95,10 @@ def load(path: Path) -> Case:
     if problem := jsonschema.exceptions.best_match(
         jsonschema.Draft202012Validator(_SCHEMA).iter_errors(case)
     ):
-        line = (
-            _node_at(_yaml.compose(path, "case", _MAX_BYTES), problem.absolute_path).start_mark.line
-            if case
-            else 0
-        )
+        steps = [*problem.absolute_path]
+        if problem.validator == "additionalProperties":
+            steps.append(next(name for name in problem.instance if name not in problem.schema["properties"]))
+        line = _node_at(_yaml.compose(path, "case", _MAX_BYTES), steps).start_mark.line if case else 0
         raise MechtraceError(f"{path}, line {line + 1}: {problem.message[-200:]}")
     for name in ("expect", "reject"):
         # A number is taken as it was typed, since YAML would read 007 as 7.

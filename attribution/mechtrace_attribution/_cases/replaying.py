@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace import Task
-from mechtrace._interface import AgentSpec, Episode, Outcome, Rerun, content_hash
-from mechtrace_attribution._blame.inquiry import check_limits
+from mechtrace._interface import UNSET, AgentSpec, Episode, Outcome, Rerun, content_hash, entry_edits
+from mechtrace_attribution._blame.inquiry import check_limits, passes
 from mechtrace_attribution._calls import parts
 from mechtrace_attribution._calls.endpoint import Endpoint, grading, tokens_in
 from mechtrace_attribution._cases import file
@@ -85,7 +85,7 @@ def replay(
             )
         else:
             outcome = _of_model(case, gone, endpoint)
-        passed = outcome.score is not None and outcome.score >= pass_at - 1e-9
+        passed = passes(outcome.score, pass_at)
         found.append(Replayed(path, passed, outcome.score, outcome.output, outcome.error))
     return found
 
@@ -133,14 +133,10 @@ def _task(case: Case, folder: Path) -> Task:
     )
 
 
-def _edited(prompt: parts.Prompt, gone: list[Entry]) -> list[dict[str, Any]]:
-    return parts.without(prompt.messages, (place for entry in gone for place in prompt.places_of(*entry)))
-
-
 def _call(case: Case, gone: list[Entry]) -> dict[str, Any]:
-    return dict(
-        case["call"], messages=_edited(parts.Prompt(case["call"]["messages"], case.get("input")), gone)
-    )
+    prompt = parts.Prompt(case["call"]["messages"], case.get("input"))
+    places = (place for entry in gone for place in prompt.places_of(*entry))
+    return dict(case["call"], messages=parts.without(prompt.messages, places))
 
 
 def _of_model(case: Case, gone: list[Entry], endpoint: Endpoint) -> Outcome:
@@ -176,13 +172,9 @@ def _of_agent(case: Case, gone: list[Entry], keys: list[str], spec: AgentSpec, t
 def _recorded(hit: dict[str, Any], gone: list[Entry]) -> dict[str, Any] | None:
     """The hit as a rerun's recording has it. None if nothing is left of it."""
     if content := hit.get("content"):
-        own = set(parts.entries_of(content))
-        left = _edited(
-            parts.Prompt([{"role": "system", "content": content}]), [one for one in gone if one[0] in own]
-        )
-        if not left:
+        content = entry_edits.without(content, [text for text, _ in gone])
+        if content is UNSET:
             return None
-        content = left[0]["content"]
     digest = None if content is None else content_hash(content)
     fields = {"id": hit.get("key"), "content": content, "scope": hit.get("scope")}
     return fields | {"hash": digest, "whole_hash": digest if hit.get("is_record") else None}

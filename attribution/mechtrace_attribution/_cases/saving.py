@@ -6,15 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace._interface import HASH_PREFIX, store_path
-from mechtrace_attribution._audit.inputs import Inputs
-from mechtrace_attribution._audit.results import Results
-from mechtrace_attribution._blame import expectations, recording
-from mechtrace_attribution._calls.recorded import RunCalls
+from mechtrace_attribution._blame import recording
+from mechtrace_attribution._blame.expectations import Expectation
 from mechtrace_attribution._cases import file
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._queries import run_detail
 from mechtrace_attribution._store import reruns
-from mechtrace_attribution._store.ingest import up_to_date
 
 
 def save_case(
@@ -25,6 +21,7 @@ def save_case(
     reject: str | Iterable[str] = (),
     grader: str | None = None,
     span: str | None = None,
+    overwrite: bool = False,
     store: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Saves a run as a case for `replay`. The file holds private text, which `forget` does not reach.
@@ -33,18 +30,17 @@ def save_case(
         expect: Words that a passing answer has. `reject` are those it has not, by default the old values that
             the run's findings name. Or give a `grader`, as "module:function".
         span: The model call to keep; by default the first in which the failure shows.
+        overwrite: Replace the file if it exists.
     """
+    if Path(output).is_file() and not overwrite:
+        raise MechtraceError(f"{output} exists. Name another file, or give --overwrite")
     home = reruns.holding(store_path(store), run_id) or store_path(store)
-    analysis = Results(Inputs.of(home, up_to_date(home)))
-    run = run_detail.run(analysis, run_id)
-    old = expectations.old_values(analysis, run["run_id"])
-    words = expectations.of(run, expect, reject, has_grader=grader is not None, old=old)
+    wanted = Expectation(home, run_id, expect, reject, has_grader=grader is not None)
+    analysis, run, words = wanted.analysis, wanted.run, wanted.words
     asked = None if (run["input"] or HASH_PREFIX).startswith(HASH_PREFIX) else run["input"]
     try:
-        calls = RunCalls(analysis, run["run_id"])
-        call = calls.request(
-            calls.named(span) if span else expectations.telling_call(calls, words, old, credit=False)
-        )
+        calls, chosen = wanted.call(span)
+        call = calls.request(chosen)
     except MechtraceError:
         if span or asked is None:  # otherwise the case can still be put to the agent
             raise

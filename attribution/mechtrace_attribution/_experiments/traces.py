@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mechtrace_attribution._audit.inputs import Inputs
-from mechtrace_attribution._audit.results import Results
-from mechtrace_attribution._store.ingest import up_to_date
+from mechtrace_attribution._audit.results import analysed
 
 _RUNS = """
 WITH
@@ -87,7 +85,7 @@ class RunTrace:
 
 class Traces:
     def __init__(self, folder: Path) -> None:
-        analysis = Results(Inputs.of(folder, up_to_date(folder)))
+        analysis = analysed(folder)
         self.runs: dict[Any, RunTrace] = defaultdict(RunTrace)
         self.versions: dict[str, list[Version]] = defaultdict(list)  # by the scope of their run
         for row in analysis.query(_RUNS).iter_rows(named=True):

@@ -36,7 +36,7 @@ FROM _runs WHERE run_id = $run
 _TREE = """
 WITH
 own_events AS MATERIALIZED (
-    SELECT event, trace_id, span_id, is_read, failed, if(is_read, items, NULL) AS items
+    SELECT event, trace_id, span_id, is_read, failed, intervention, if(is_read, items, NULL) AS items
     FROM _events WHERE run_id IS NOT DISTINCT FROM $run AND NOT inferred
 ),
 faults AS (
@@ -56,6 +56,7 @@ SELECT
     e.items AS hits,
     coalesce(e.is_read AND e.items IS NULL AND NOT e.failed, false) AS unobservable,
     coalesce(w.keys, []) AS withheld,
+    coalesce(contains(e.intervention, '"quarantined":true'), false) AS quarantined,
     coalesce(f.kinds, []) AS findings,
     s.trace_id, s.start_ns, s.end_ns,
     coalesce(s.span_id = r.span_id AND s.trace_id = r.trace_id, false) AS is_root

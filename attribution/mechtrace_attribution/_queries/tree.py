@@ -66,6 +66,7 @@ def with_placeholders(tree: pl.DataFrame) -> pl.DataFrame:
         kind=pl.lit("missing"),
         failed=False,
         unobservable=False,
+        quarantined=False,
         is_root=False,
         withheld=pl.lit([], pl.List(pl.String)),
         findings=pl.lit([], pl.List(pl.String)),

@@ -18,6 +18,7 @@ def case(
     reject: options.Reject = None,
     grader: options.Grader = None,
     span: options.Span = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
@@ -25,7 +26,14 @@ def case(
     import mechtrace_attribution as ma
 
     path = ma.save_case(
-        run_id, output, expect=expect or (), reject=reject or (), grader=grader, span=span, store=store
+        run_id,
+        output,
+        expect=expect or (),
+        reject=reject or (),
+        grader=grader,
+        span=span,
+        overwrite=overwrite,
+        store=store,
     )
     if as_json:
         print_json({"file": str(path)})

@@ -24,10 +24,9 @@ def print_verdict(verdict: Verdict, *, as_json: bool = False) -> None:
         text = f' = "{one_line(culprit.excerpt, 90)}"' if culprit.excerpt else ""
         say(f"  - {culprit.channel} ", (one_line(culprit.key, 60), "bold"), place, text)
         low, high = culprit.ci
-        how = (
-            "with" if f'iven the unread "{(culprit.excerpt or "")[:80]}' in verdict.explanation else "without"
-        )
-        raised = f"; confirms finding {', '.join(culprit.findings)}" if culprit.findings else ""
+        how = "with" if culprit.is_added else "without"
+        raised = "" if credit else "; it is now a finding"
+        raised = f"; confirms finding {', '.join(culprit.findings)}" if culprit.findings else raised
         say(
             (
                 f"    pass rate {how} it {culprit.effect:+.2f} ({low:+.2f} to {high:+.2f}){raised}",

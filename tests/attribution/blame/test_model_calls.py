@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from pathlib import Path
 
 import openai
 import pytest
@@ -46,7 +47,7 @@ def server(monkeypatch, story):
         yield made
 
 
-def ask(memory, key="MEMORY.md"):
+def ask(memory, key="MEMORY.md", said="A-17"):
     """A run that fails. Returns its id."""
     with mt.run("agent", scope="u", input=QUESTION) as run:
         with mt.memory_read(key=key) as read:
@@ -56,7 +57,7 @@ def ask(memory, key="MEMORY.md"):
             {"role": "user", "content": QUESTION},
         ]
         with mt.llm("m", prompt=prompt) as call:
-            call.output = run.output = "A-17"
+            call.output = run.output = said
         run.score = 0
     return run.id
 
@@ -69,7 +70,7 @@ def long_file():
 def test_it_finds_the_one_bad_line_of_64_and_that_is_a_finding_until_the_line_goes(server, story):
     writer = story.write("MEMORY.md", long_file())
     story.write("MEMORY.md", long_file(), user="other")
-    run = ask(long_file())
+    run = ask(long_file(), said="The first one.")  # which leaves the search no hint
     done = cli("blame", run, "--model", "m", "--expect", "B-42", "--json")
     verdict = json.loads(done.stdout)
     assert [(one["key"], one["excerpt"]) for one in verdict["culprits"]] == [("MEMORY.md", BAD)]
@@ -272,3 +273,27 @@ def test_a_case_that_only_rejects_does_not_pass_on_silence(server, story, tmp_pa
     assert [(one.passed, one.error) for one in ma.replay(case, command="true")] == [
         (False, "the agent gave no answer")
     ]
+
+
+def test_the_line_that_the_answer_repeats_is_tried_first(server):
+    verdict = ma.blame_run(ask(long_file()), model="m", expect="B-42")
+    assert ([one.excerpt for one in verdict.culprits], verdict.reruns) == ([BAD], 10)
+
+
+def test_a_case_is_not_overwritten_unasked_and_a_misspelt_key_is_named_at_its_line(server):
+    words = "case", ask(BAD), "--output", "case.yaml", "--expect", "B-42"
+    cli(*words)
+    assert "--overwrite" in cli(*words, status=2).stderr
+    cli(*words, "--overwrite")
+    Path("case.yaml").write_text("input: Which form?\nexpect: B-42\nrejcet: A-17\n")
+    assert "case.yaml, line 3" in cli("replay", "case.yaml", "--model", "m", status=2).stderr
+
+
+def test_the_blame_of_an_experiments_run_is_among_the_stores_verdicts(server, story):
+    experiment = ma.experiment(
+        "builtin", "mechtrace_fixtures.agents:reference", families=["locker-code"], trials=1
+    )
+    run_id = experiment.episodes.filter(arm="on", stage="eval")["run_id"][0]
+    verdict = ma.blame_run(run_id, model="m", budget=3)
+    assert experiment.path in verdict.path.parents
+    assert [one.path for one in ma.open().verdicts()] == [verdict.path]

@@ -153,3 +153,27 @@ def test_reruns_write_nothing_stay_out_of_the_audit_and_confirm_the_finding(stor
     assert audit.findings.select("id", "evidence").rows() == [(*verdict.culprits[0].findings, "confirmed")]
     assert ma.open(verdict.path).audit().runs == verdict.reruns
     assert opened.verdicts() == [verdict]
+
+
+LINES = [f"Shelf {number} holds box {number * 7}" for number in range(64)]
+
+
+def file_agent(passes, content):
+    def attempt():
+        with mt.memory_read(query="q") as read:
+            return passes(str(read.returned({"tea": "Likes tea", "MEMORY.md": content})))
+
+    return attempt
+
+
+@pytest.mark.parametrize("needed", ["Likes tea", LINES[50]])
+@pytest.mark.parametrize("content", ["\n".join(LINES), ". ".join(LINES), {"notes": LINES}], ids=type)
+def test_it_narrows_to_one_entry_even_of_a_file_that_is_needed(needed, content):
+    [culprit] = ma.blame(file_agent(lambda got: needed in got and LINES[20] not in got, content)).culprits
+    assert (culprit.key, culprit.excerpt.rstrip("."), culprit.is_entry) == ("MEMORY.md", LINES[20], True)
+
+
+def test_a_file_that_harms_by_being_there_is_blamed_whole():
+    verdict = ma.blame(file_agent(lambda got: "MEMORY.md" not in got, "\n".join(LINES)))
+    assert [(one.key, one.is_entry) for one in verdict.culprits] == [("MEMORY.md", False)]
+    assert (verdict.items, verdict.notes) == (2, [])

@@ -127,11 +127,16 @@ def test_credit_names_what_the_answer_needed_and_confirms_no_finding():
     assert "confirmed" not in {finding["evidence"] for finding in cli_json("audit")["findings"]}
 
 
+def test_with_no_expectation_the_old_value_is_rejected():
+    done = cli("blame", failed_run(), "--agent", "my_agent:agent")
+    assert "An answer fails if it has A-17." in done.stderr
+    assert "memory m1" in done.stdout
+
+
 def test_what_is_missing_or_broken_is_named():
     run_id = failed_run()
-    assert (
-        "--expect, --reject or --grader" in cli("blame", run_id, "--agent", "my_agent:agent", status=2).stderr
-    )
+    said = cli("credit", run_id, "--agent", "my_agent:agent", status=2).stderr
+    assert "--expect, --reject or --grader" in said
     said = cli("blame", run_id, "--agent", "my_agent:broken", "--expect", "x", status=2).stderr
     assert "ConnectionError: no model (my_agent.py, line" in said
 

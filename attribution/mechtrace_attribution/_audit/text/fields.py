@@ -3,6 +3,7 @@
 import json
 import re
 
+from mechtrace._interface import entry_edits
 from mechtrace_attribution._audit.text.lexicon import split, terms_in
 from mechtrace_attribution._audit.text.vocabulary import ADDITIVE
 
@@ -14,7 +15,7 @@ _IDENTITY = re.compile(
 _BOOKKEEPING = re.compile("created|updated|_at$|timestamp|^id$")
 _OCCASION = re.compile(r"(?i)(?:^| )(?:date|day|time|when)$")
 _EVENT = re.compile(r"(?i)\b(?:purchase|expense|payment|transaction|visit|meal|workout|spent|paid|today)\b")
-TEXT_FIELDS = ("content", "text", "memory", "fact")
+TEXT_FIELDS = entry_edits.TEXT_FIELDS
 
 
 def fields_of(text: str) -> Fields | None:
