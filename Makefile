@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test stress lint browser bench real-model docs judge
+.PHONY: demo quick test test-real-model stress lint browser bench real-model docs judge
 
 demo: .venv/.installed
 	$(BIN)/mechtrace demo --store .demo $(ARGS)
@@ -18,6 +18,10 @@ quick: .venv/.installed-dev
 
 test: lint browser $(addsuffix /.installed,$(addprefix .venv/,crewai hermes light logfire))
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# The first run downloads a model and its server into .model, about 3 GB.
+test-real-model: .venv/.installed-dev
+	$(BIN)/python benchmarks/local_model.py -- $(BIN)/pytest tests/test_real_model.py $(ARGS)
 
 stress: .venv/.installed-dev
 	MECHTRACE_STRESS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
@@ -52,8 +56,8 @@ bench: browser .venv/phoenix/.installed
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/blame.py
 
-# The first run downloads a model and its server into .model, about 3 GB.
 real-model: .venv/.installed
+	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_blame.py
 	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_model.py
 	$(BIN)/python benchmarks/local_model.py -- $(BIN)/python benchmarks/real_drift.py
 

@@ -16,10 +16,11 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    """The tests on the public samples run where $MECHTRACE_SAMPLES names them, as it does in CI."""
-    if not os.environ.get("MECHTRACE_SAMPLES"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("samples")])
-        items[:] = [item for item in items if not item.get_closest_marker("samples")]
+    """Some tests run only where a variable names what they need, as it does in CI."""
+    for marker, variable in (("samples", "MECHTRACE_SAMPLES"), ("real_model", "MECHTRACE_MODEL_URL")):
+        if not os.environ.get(variable):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(autouse=True)

@@ -83,7 +83,7 @@ def run_command(words, blamed_run):
         family = {"builtin": "locker-code", "builtin-tools": "travel"}.get(words[1])
         words += ["--jobs", "1", *(["--family", family, "--trials", "1"] if family else [])]
     done = CliRunner().invoke(app, words, catch_exceptions=False)
-    is_gate = words[0] == "check" or any(word.startswith("--fail") for word in words)
+    is_gate = words[0] in ("check", "replay") or any(word.startswith("--fail") for word in words)
     assert done.exit_code in (0, is_gate), f"{words}: {done.output}"
     return done.stdout
 

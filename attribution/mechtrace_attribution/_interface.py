@@ -14,6 +14,7 @@ from mechtrace_attribution._judges import judge as judges
 from mechtrace_attribution._judges.judging import announce
 from mechtrace_attribution._queries import coverage
 from mechtrace_attribution._queries.coverage import by_step, freshness_caveat
+from mechtrace_attribution._remedies import plan, quarantine
 from mechtrace_attribution._spark.sources import is_url
 from mechtrace_attribution._store import judgements
 from mechtrace_attribution._store.ingest import ensure_store
@@ -90,7 +91,9 @@ __all__ = [
     "on_snapshot",
     "overview",
     "pair",
+    "plan",
     "plural",
+    "quarantine",
     "run",
     "run_list",
     "some",

@@ -24,6 +24,7 @@ from mechtrace_cli._commands import (
     judge_command,
     options,
     paths_command,
+    quarantine_command,
     report_command,
     retention_command,
     run_command,
@@ -161,6 +162,7 @@ _command("blame", blame_command.BLAME)(blame_command.blame)
 _command("credit", blame_command.CREDIT)(blame_command.blame)
 _command("case")(case_command.case)
 _command("replay")(case_command.replay)
+_command("quarantine")(quarantine_command.quarantine)
 _command("drift")(drift_command.drift)
 _command("compare")(compare_command.compare)
 _command("paths")(paths_command.paths)

@@ -102,7 +102,8 @@ def test_traced_text_cannot_act_on_the_terminal(story):
 
 
 def test_the_demo_is_not_run_twice_nor_into_a_users_store(demo_store, store):
-    assert cli_json("demo", "--no-serve", "--store", demo_store)["runs"] == 64
+    shown = cli_json("demo", "--no-serve", "--store", demo_store)
+    assert (shown["runs"], shown["case_passes"]) == (64, {"as_recorded": False, "without_culprit": True})
     with mt.run("mine"):
         pass
     assert "your own runs" in cli("demo", "--no-serve", "--store", store, status=2).stderr

@@ -357,6 +357,7 @@ a memory store | _importers.snapshots.snapshot.MAX_MEMORIES _importers.snapshots
 a Markdown file, or a version of it in git | _importers.snapshots.markdown.MAX_FILE
 a folder's git history | _importers.snapshots.snapshot.MAX_MEMORIES \
 _importers.snapshots.markdown.MAX_TOTAL _importers.snapshots.git._SECONDS
+the list | _store.quarantined.MAX_BYTES
 one text | mt._capture._capture.MAX_TEXT
 a key, scope, label or name | mt._capture._capture.MAX_NAME
 the hits of one read, or one offer of tools | mt._capture._capture.MAX_RECORDS_TEXT

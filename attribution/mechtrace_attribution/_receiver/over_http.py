@@ -1,4 +1,4 @@
-"""The ASGI app: OTLP/HTTP at /v1/traces, and the dashboard at every other path.
+"""The ASGI app: OTLP/HTTP and the quarantine list under /v1, and the dashboard at every other path.
 
 Bodies are read on the event loop, so a slow client holds no thread. The receiver and the dashboard
 work in separate pools, so neither waits for the other.
@@ -11,6 +11,7 @@ import io
 import sys
 from collections.abc import AsyncIterator
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 from wsgiref.types import WSGIApplication
@@ -26,8 +27,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 from werkzeug.test import run_wsgi_app
 
+from mechtrace._interface import quarantine
+from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._receiver.guard import Guard
 from mechtrace_attribution._receiver.receiver import MAX_BODY, Receiver, Refusal, check_size
+from mechtrace_attribution._store import quarantined
 
 TRACES = "/v1/traces"
 
@@ -42,12 +46,15 @@ _SIGN_IN = """<!doctype html><title>mechtrace</title><link rel="icon" href="data
 
 class HttpApp:
     def __init__(
-        self, dashboard: WSGIApplication, receiver: Receiver, receiving: Executor, guard: Guard
+        self, store: Path, dashboard: WSGIApplication, receiver: Receiver, receiving: Executor, guard: Guard
     ) -> None:
         self._receiver, self._receiving, self._guard = receiver, receiving, guard
         self._pages: Any = WSGIMiddleware(functools.partial(_render, dashboard), workers=32)
         self._otlp = Starlette(
-            routes=[Route(TRACES, self._take_spans, methods=["POST"])],
+            routes=[
+                Route(TRACES, self._take_spans, methods=["POST"]),
+                Route(quarantine.ROUTE, functools.partial(_list_quarantine, store)),
+            ],
             exception_handlers={404: _no_route, 405: _no_route, Refusal: _refuse},
         )
         self._buffered = 0
@@ -123,6 +130,13 @@ class HttpApp:
         finally:
             self._buffered -= size
             await chunks.aclose()
+
+
+def _list_quarantine(store: Path, request: Request) -> Response:
+    try:
+        return Response(quarantined.document(quarantined.load(store)), media_type=_JSON)
+    except MechtraceError as error:
+        raise Refusal(503, str(error)) from None
 
 
 async def _next_chunk(chunks: AsyncIterator[bytes]) -> bytes:

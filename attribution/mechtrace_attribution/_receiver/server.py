@@ -18,6 +18,7 @@ from mechtrace_attribution._receiver import over_grpc
 from mechtrace_attribution._receiver.guard import Guard, is_loopback
 from mechtrace_attribution._receiver.over_http import HttpApp
 from mechtrace_attribution._receiver.receiver import Receiver
+from mechtrace_attribution._receiver.webhook import Webhook as Webhook
 
 USUAL_GRPC_PORT = 4317
 
@@ -89,7 +90,7 @@ async def _serve(
     address, port = listener.getsockname()[:2]
     receiver = Receiver(store, ingests=True, masks=masks)
     guard, receiving = Guard(token, port), ThreadPoolExecutor(8)
-    app = HttpApp(pages(), receiver, receiving, guard)
+    app = HttpApp(store, pages(), receiver, receiving, guard)
     # Tried with a socket first, since gRPC gives no reason when it cannot bind.
     with _bind(address, grpc_port, USUAL_GRPC_PORT, "--grpc-port") as trial:
         free = trial.getsockname()[1]

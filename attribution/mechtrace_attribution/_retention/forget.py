@@ -23,7 +23,7 @@ from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
 from mechtrace_attribution._retention.survey import Segment, Survey, held
 from mechtrace_attribution._retention.tombstones import anonymous, needed_spans, tombstone
-from mechtrace_attribution._store import forgotten, judgements
+from mechtrace_attribution._store import forgotten, judgements, quarantined
 from mechtrace_attribution._store.manifest import MANIFEST, SEGMENTS, Manifest
 from mechtrace_attribution._store.rows import Row
 from mechtrace_attribution._store.schema import IDENTITY
@@ -141,6 +141,7 @@ class _Forgetting:
         nested = dict(survey.ask("nested").iter_rows())
         self._rewrite()
         if found and not self._dry_run:
+            quarantined.drop(store, self._is_theirs)
             files.remove(store, [*folders, *seen])
             self._commit(runs)
         counts = {name: self._counts[name] for name in ("spans", "edited", "remnants", "mentions")}
@@ -171,6 +172,10 @@ class _Forgetting:
         return set(
             self._survey.keenest().query(_FINDINGS, {"scopes": self._scopes, "versions": versions})["id"]
         )
+
+    def _is_theirs(self, item: quarantined.Item) -> bool:
+        entry = item["entry"] or ""
+        return item["scope"] in self._scopes or self._clean_note(entry) != entry
 
     def _clean_note(self, note: str) -> str:
         [quotes] = scrub.quoted_in([note], self._elsewhere.close)

@@ -30,6 +30,9 @@ def audit(
     skew: options.Skew = 2.0,
     settle: options.Settle = 0.0,
     everything: Annotated[bool, typer.Option("--all", help="List every finding, hints too.")] = False,
+    with_plan: Annotated[
+        bool, typer.Option("--plan", help="Print what to delete or reword, with a diff for Markdown files.")
+    ] = False,
     engine: Annotated[
         Engine, typer.Option(case_sensitive=False, help="Where the audit runs.")
     ] = Engine.duckdb,
@@ -51,12 +54,15 @@ def audit(
 ) -> None:
     """List what is wrong with the agent's memory and skills, worst first."""
     import mechtrace_attribution as ma
-    from mechtrace_attribution._interface import is_url
+    from mechtrace_attribution._interface import is_url, plan
     from mechtrace_cli._render.audit_view import print_audit
+    from mechtrace_cli._render.plan_view import print_plan
 
     remote = is_url(store or "")
     if engine is Engine.spark and judge is not None:
         fail("Spark uses the judgements that are stored. Run --judge without --engine spark")
+    if engine is Engine.spark and with_plan:
+        fail("--plan runs on one machine. Leave out --engine spark")
     if engine is Engine.spark:
         result = ma.audit_on_spark(
             store,
@@ -74,6 +80,9 @@ def audit(
         opened = ma.open(store, grace=grace, skew=skew, settle=settle)
         judge_command.judge_what_is_new(opened, judge, scope, budget, yes)
         result = opened.audit(scope=scope, since=since)
+        if with_plan:
+            print_plan(plan.of(opened, result), as_json=as_json)
+            return
     print_audit(
         result,
         as_json=as_json,

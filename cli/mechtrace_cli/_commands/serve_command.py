@@ -3,14 +3,20 @@
 import os
 import socket
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from mechtrace_cli._commands import options
-from mechtrace_cli._render.output import say
+from mechtrace_cli._render.output import fail, say
 
 _LOOPBACK = "127.0.0.1"
+
+
+class _Alerts(NamedTuple):
+    url: str
+    with_text: bool
+    public_url: str | None
 
 
 def serve(
@@ -30,10 +36,38 @@ def serve(
     skew: options.Skew = 2.0,
     settle: options.Settle = 0.0,
     no_mask: options.NoMask = False,
+    webhook: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Post each new or regressed error here, as Slack takes it.",
+            show_default="$MECHTRACE_WEBHOOK",
+        ),
+    ] = None,
+    webhook_text: Annotated[
+        bool, typer.Option("--webhook-text", help="Post each error's message too, which quotes traced text.")
+    ] = False,
+    public_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where the links in those posts lead.", show_default="this server"),
+    ] = None,
 ) -> None:
     """Serve the dashboard, and receive spans over OTLP/HTTP and gRPC."""
+    webhook = (webhook or os.environ.get("MECHTRACE_WEBHOOK", "")).strip()
+    if not webhook and (webhook_text or public_url):
+        fail("--webhook-text and --public-url are used only with --webhook")
+    alerts = _Alerts(webhook, webhook_text, public_url) if webhook else None
     serve_store(
-        store, port, grace, skew, settle, grpc_port=grpc_port, host=host, token=token, masks=not no_mask
+        store,
+        port,
+        grace,
+        skew,
+        settle,
+        grpc_port=grpc_port,
+        host=host,
+        token=token,
+        masks=not no_mask,
+        alerts=alerts,
     )
 
 
@@ -48,6 +82,7 @@ def serve_store(
     host: str = _LOOPBACK,
     token: str | None = None,
     masks: bool = True,
+    alerts: _Alerts | None = None,
 ) -> None:
     import mechtrace_attribution as ma
     from mechtrace_attribution._receiver import server
@@ -73,10 +108,16 @@ def serve_store(
                 '  export OTEL_EXPORTER_OTLP_TRACES_HEADERS="authorization=Bearer%20$MECHTRACE_TOKEN"',
                 "Set MECHTRACE_TOKEN there first. The dashboard asks for the token once.",
             ]
+        if alerts and webhook:
+            webhook.start(alerts.public_url or http)
+            lines.append(
+                f"New errors go to the webhook, {'with' if alerts.with_text else 'without'} traced text."
+            )
         for line in lines:
             say(line, error=True)
 
     opened = ma.open(store, grace=grace, skew=skew, settle=settle, create=True)
+    webhook = server.Webhook(opened, alerts.url, with_text=alerts.with_text) if alerts else None
     server.serve(
         opened.path, lambda: create_app(opened).server, host, port, grpc_port, token, announce, masks
     )

@@ -150,7 +150,8 @@ def _span_lines(span: dict[str, Any], hits: list[dict[str, Any]], pruned: set[st
     notes = [] if span["name"].startswith(span["kind"]) or span["kind"] == "step" else [span["kind"]]
     notes += [plural(span["hits"], "hit")] if span["hits"] is not None else []
     notes += ["not observable"] * span["unobservable"] + ["parent missing"] * span["orphan"]
-    notes += [f"withheld: {one_line(', '.join(span['withheld']), 60)}"] if span["withheld"] else []
+    how = "quarantined" if span["quarantined"] else "withheld"
+    notes += [f"{how}: {one_line(', '.join(span['withheld']), 60)}"] if span["withheld"] else []
     notes += [f"depth {span['depth']}"] * (span["depth"] > _MAX_INDENT)
     pieces += [(f"  ({', '.join(notes)})", "dim")] if notes else []
     pieces += (

@@ -1,0 +1,1 @@
+"""What to do about a finding: withhold its memory from the agent, or clean it up."""
