@@ -49,7 +49,7 @@ def of(
     _link_to_writes(analysis, run, [one for first in found for one in (first, *first.copies)])
     for row in () if credit else analysis.query(_UNREAD, this).iter_rows(named=True):
         if not prompt.places_of(row["text"], row["key"]):
-            place = (row[name] for name in ("channel", "key", "source", "scope"))
+            place = row["channel"], row["key"], row["source"], row["scope"]
             found.append(Candidate(row["text"], *place, findings=[row["id"]], is_added=True))
     if not credit and not any(one.findings for one in found):
         _mark_echo(found, terms_in_text(answer) - terms_in_text(run["input"] or ""))

@@ -64,7 +64,10 @@ FROM spans s
 LEFT JOIN (FROM _runs WHERE run_id = $run) r USING (run_id)
 LEFT JOIN own_events e ON e.trace_id = s.trace_id AND e.span_id = s.span_id
 LEFT JOIN (
-    SELECT trace_id, span_id, list(coalesce(w.key, _hash_key(w.hash))) AS keys
+    SELECT trace_id, span_id, list(concat(
+        coalesce(w.key, _hash_key(w.hash)),
+        if(contains(intervention, '"trimmed":'), ': ' || left(w.content, 40), '')
+    )) AS keys
     FROM _withheld w JOIN own_events USING (event) GROUP BY ALL
 ) w ON w.trace_id = s.trace_id AND w.span_id = s.span_id
 LEFT JOIN faults f ON f.trace_id = s.trace_id AND f.span_id = s.span_id

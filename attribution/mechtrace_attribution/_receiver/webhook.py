@@ -90,7 +90,7 @@ class Webhook:
             and (one["id"] not in known or _occasion(one) not in ("", known[one["id"]]))
         ]
         if batch := new[: 1 if len(new) <= _ALONE else _TOGETHER]:
-            body = {"text": "\n\n".join(map(self._line, batch)), "unfurl_links": False}
+            body: Any = {"text": "\n\n".join(map(self._line, batch)), "unfurl_links": False}
             answer = requests.post(self._url, json=body, timeout=_TIMEOUT, allow_redirects=False, stream=True)
             answer.close()
             if not 200 <= answer.status_code < 300:

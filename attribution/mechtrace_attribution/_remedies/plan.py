@@ -57,7 +57,8 @@ def _plan(tables: Tables, unresolved: pl.DataFrame) -> Plan:
     ):
         by_item[target.artifact].append(target)
     wanted = {"artifacts": [*by_item], "bloated": [one["version_id"] for one in bloated]}
-    steps, diffs = [], []
+    steps: list[dict[str, Any]] = []
+    diffs = []
     for item in tables.query(_CURRENT, wanted).sort(_PLACE).iter_rows(named=True):
         edit = _Edit(item)
         for target in sorted(
@@ -100,17 +101,17 @@ class _Edit:
             and finding["other_key"] == finding["key"]
             and entry == finding["other_entry"]
         ):
-            self.take_repeats(finding)
+            self.take_repeats(finding, only=entry)
         elif entry is None and target.hash == self._item["hash"]:
             self._add(_action(finding), None, finding, "")
         elif entry and (left := entry_edits.without(self._left, [entry])) is not self._left:
             self._add(_action(finding), entry, finding, "" if left is UNSET else left)
 
-    def take_repeats(self, finding: Row) -> None:
+    def take_repeats(self, finding: Row, only: str | None = None) -> None:
         """Only a line that stands again under the same headings goes."""
         for entry, spare in _repeats(self._left):
             places = entry_edits.places(self._left, entry)
-            if len(places) == spare + 1 and entry not in self.steps:
+            if len(places) == spare + 1 and entry not in self.steps and only in (None, entry):
                 self._add("delete_repeats", entry, finding, entry_edits.cut(self._left, places[1:]))
 
     def diff(self) -> str:
@@ -119,9 +120,8 @@ class _Edit:
         if not path.lower().endswith(".md") or not path.isprintable():
             return ""
         old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, self._left))
-        lines = difflib.unified_diff(
-            old, new, f"a/{path}" + "\t" * (" " in path), f"b/{path}" + "\t" * (" " in path)
-        )
+        path += "\t" * (" " in path)  # as git writes such a name
+        lines = difflib.unified_diff(old, new, f"a/{path}", f"b/{path}" if new else "/dev/null")
         return "".join(
             line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines
         )

@@ -20,25 +20,26 @@ _FINDINGS = "SELECT id, kind FROM _findings WHERE length($name) >= 6 AND starts_
 _ITEMS = f"""
 SELECT {targets.VERSION} FROM _versions v LEFT JOIN _contents c USING (version)
 WHERE (v.version_id = $name OR (v.key = $name AND v.is_current))
-    AND v.scope = coalesce($scope, v.scope) AND v.source = coalesce($source, v.source)
+    AND coalesce($scope, v.scope) IN (v.scope, v.home) AND v.source = coalesce($source, v.source)
 QUALIFY row_number() OVER (PARTITION BY v.artifact ORDER BY v.since_ns DESC) = 1
 ORDER BY v.scope, v.source
 """
 # The same code serves every scope, so what it did to this key in any of them counts.
-_SAVED_AFTER_READING = """
-SELECT w.run_id, r.content AS read, w.content AS saved
+_SAVED_WHOLE = """
+SELECT w.run_id, lag(w.content) OVER (PARTITION BY w.scope ORDER BY w.start_time) AS before, w.content
 FROM writes w JOIN _spans s USING (trace_id, span_id)
-JOIN reads r ON (r.run_id, r.channel, r.source, r.key) = (w.run_id, w.channel, w.source, w.key)
-WHERE (w.channel, w.source, w.key) = ($channel, $source, $key) AND s.patch IS NOT TRUE AND NOT r.inferred
-    AND r.start_time <= w.start_time AND r.content IS NOT NULL AND w.content IS NOT NULL
+WHERE (w.channel, w.source, w.key) = ($channel, $source, $key) AND NOT w.failed
+QUALIFY s.patch IS NOT TRUE AND before <> w.content
 ORDER BY w.start_time DESC LIMIT 20
 """
+_SAVED = ("scope", "channel", "source", "key", "hash", "entry", "finding")
+_SCOPES = "SELECT scope FROM _owners WHERE home = $scope"
 
 
 @dataclass(frozen=True)
 class Proposal:
     items: list[Item]
-    warning: str | None  # what may be lost for good
+    warning: str | None  # what the user should agree to first
 
 
 def propose(
@@ -52,16 +53,22 @@ def add(store: Path, proposal: Proposal) -> None:
     quarantined.change(store, lambda items: [*{one["id"]: one for one in (*proposal.items, *items)}.values()])
 
 
-def listed(store: Path) -> list[Item]:
-    return quarantined.load(store)
+def listed(store: Store, scope: str | None = None) -> list[Item]:
+    items = quarantined.load(store.path)
+    if scope is None or not items:
+        return items
+    scopes = {scope, *store._ask(Tables.query, _SCOPES, {"scope": scope})["scope"]}
+    return [one for one in items if one["scope"] in scopes]
 
 
-def lift(store: Path, name: str) -> list[Item]:
-    """`name` is an id in the list, or that of the finding which it came from."""
-    wanted = name.strip().lower()
-    if not (lifted := quarantined.drop(store, lambda one: wanted in (one["id"], one["finding"]))):
-        raise MechtraceError(f"nothing in quarantine has the id {name!r}. `mechtrace quarantine` lists them")
-    return lifted
+def lift(store: Store, name: str, scope: str | None = None) -> list[Item]:
+    """`name` is an id in the list, that of the finding which it came from, or a key."""
+    named = [one for one in listed(store, scope) if name.strip() in (one["id"], one["finding"], one["key"])]
+    if not named:
+        raise MechtraceError(f"nothing in quarantine has the id or key {name!r}")
+    if len(scopes := {one["scope"] for one in named if one["key"] == name.strip()}) > 1:
+        raise MechtraceError(f"{name!r} is in quarantine in {len(scopes):,} scopes. Give --scope, or its id")
+    return quarantined.drop(store.path, named.__contains__)
 
 
 def _proposal(
@@ -79,7 +86,7 @@ def _proposal(
         raise MechtraceError(f"the content of {name} was not recorded, so a read of it could not be told")
     now, items = datetime.now(UTC).isoformat(timespec="seconds"), {}
     for target in found:
-        item = {field: value for field, value in dataclasses.asdict(target).items() if field != "artifact"}
+        item = {field: value for field, value in dataclasses.asdict(target).items() if field in _SAVED}
         identity = (target.scope, target.channel, target.source, target.key, target.hash, target.entry)
         item_id = content_hash(repr(identity))[:8]
         items[item_id] = {"id": item_id, **item, "at": now}
@@ -117,10 +124,14 @@ def _of_item(tables: Tables, name: str, scope: str | None, source: str | None, w
 def _warning(tables: Tables, found: list[Target]) -> str | None:
     for channel, source, key in dict.fromkeys((one.channel, one.source, one.key) for one in found):
         place = {"channel": channel, "source": source, "key": key}
-        for run_id, read, saved in tables.query(_SAVED_AFTER_READING, place).iter_rows():
-            if read in saved or not set(entries_of(read)).isdisjoint(entries_of(saved)):
+        for run_id, before, saved in tables.query(_SAVED_WHOLE, place).iter_rows():
+            if not set(entries_of(before)).isdisjoint(entries_of(saved)) or (before and before in saved):
                 return (
                     f"The agent reads {key} and saves it whole, as in run {run_id}. Its next save would drop "
                     "what is withheld from its own store, and lifting would not bring that back."
                 )
+    if one := next((one for one in found if one.places > 1), None):
+        return (
+            f"{one.entry!r} stands in {one.places:,} places of {one.key}, and all of them would be withheld."
+        )
     return None

@@ -6,6 +6,7 @@ from typing import Any
 
 from mechtrace._interface import UNSET, entry_edits, mentions
 from mechtrace_attribution._audit.tables import Tables
+from mechtrace_attribution._audit.text.entries import entries as parsed_entries
 from mechtrace_attribution._calls.parts import entries_of
 
 Row = dict[str, Any]
@@ -45,6 +46,7 @@ class Target:
     entry: str | None  # None for a whole version that has several entries, or no text
     finding: str | None
     artifact: int
+    places: int  # how often the entry stands in the version
 
 
 def of_findings(tables: Tables, ids: list[str]) -> Iterator[Target]:
@@ -65,5 +67,6 @@ def of_version(row: Row, entry: str | None, finding: str | None = None) -> Targe
     is_whole = entry is None or entry_edits.without(text, [entry]) is UNSET
     if entry is None and len(entries := entries_of(text)) == 1:
         entry = entries[0]
+    places = sum(one.text == entry for one in parsed_entries(text))
     place = row["scope"], row["channel"], row["source"], row["key"]
-    return Target(*place, row["hash"] if is_whole else None, entry, finding, row["artifact"])
+    return Target(*place, row["hash"] if is_whole else None, entry, finding, row["artifact"], places)

@@ -24,7 +24,9 @@ def load(store: Path) -> list[Item]:
         if document["format"] > quarantine.FORMAT:
             raise MechtraceError(f"{path} was saved by a newer mechtrace: upgrade it")
         for item in document["items"]:
-            "".join([*(item[name] for name in _TEXTS), *(item[name] or "" for name in _MAYBE_TEXTS)])
+            texts = [*(item[name] for name in _TEXTS), *(item[name] or "" for name in _MAYBE_TEXTS)]
+            if not all(isinstance(text, str) for text in texts):
+                raise TypeError
     except (KeyError, TypeError) as error:
         why = f"{error} is missing" if isinstance(error, KeyError) else "a field has the wrong type"
         raise MechtraceError(f"{path} is damaged ({why}). Fix it, or delete it to lift all") from None

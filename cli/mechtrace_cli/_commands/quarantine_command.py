@@ -24,11 +24,10 @@ def quarantine(
         str | None, typer.Option(metavar="TEXT", help="Withhold only the item's entry that has these words.")
     ] = None,
     lift: Annotated[
-        str | None, typer.Option(metavar="ID", help="Lift the one with this id, or all of this finding's.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="Lift what has this id, key or finding. Repeatable."),
     ] = None,
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Go on even if the agent could lose the entry.")
-    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go on after a warning.")] = False,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
@@ -39,14 +38,14 @@ def quarantine(
     if (name and lift) or (not name and (source or entry)):
         fail("give a finding or a key to add, or --lift ID, or nothing to list")
     opened = ma.open(store)
-    added, lifted = [], quarantine.lift(opened.path, lift) if lift else []
+    added, lifted = [], [item for one in lift or () for item in quarantine.lift(opened, one, scope)]
     if name:
         proposal = quarantine.propose(opened, name, scope=scope, source=source, entry=entry)
         if proposal.warning:
             _confirm(proposal.warning, yes=yes)
         quarantine.add(opened.path, proposal)
         added = proposal.items
-    items = [one for one in quarantine.listed(opened.path) if scope in (None, one["scope"])]
+    items = quarantine.listed(opened, scope)
     if as_json:
         print_json(
             {"items": items, "added": [one["id"] for one in added], "lifted": [one["id"] for one in lifted]}
@@ -54,8 +53,10 @@ def quarantine(
     elif added:
         say("Withheld from now on, from an agent that calls mt.init(quarantine=True):")
         _print(added)
-        undo = command(f"quarantine --lift {added[0]['finding'] or added[0]['id']}", store)
-        say(f"Its own store is unchanged. To undo: {undo}")
+        if not all(one["entry"] for one in added):
+            say("A later version is served, even if it only adds a line. For one line, give --entry.")
+        undo = command("quarantine" + "".join(f" --lift {one['id']}" for one in added), store)
+        say(f"The agent's store is unchanged. To undo: {undo}")
     elif lifted:
         say("Lifted:")
         _print(lifted)

@@ -56,6 +56,8 @@ def serve(
     webhook = (webhook or os.environ.get("MECHTRACE_WEBHOOK", "")).strip()
     if not webhook and (webhook_text or public_url):
         fail("--webhook-text and --public-url are used only with --webhook")
+    if public_url and not public_url.startswith(("http://", "https://")):
+        fail("--public-url must start with https:// or http://")
     alerts = _Alerts(webhook, webhook_text, public_url) if webhook else None
     serve_store(
         store,

@@ -31,8 +31,10 @@ def print_plan(found: plan.Plan, *, as_json: bool) -> None:
         say("No finding calls for deleting or rewording what is stored.")
     if found.unplanned:
         say(f"Other remedies are needed for {plural(found.unplanned, 'finding')}: see mechtrace audit.")
+    scope = None
     for file in found.diffs:
-        say(f"\nScope {file['scope']}:")
+        if scope != (scope := file["scope"]):
+            say(f"\nScope {scope}:")
         if sys.stdout.isatty():
             for line in file["diff"].splitlines():
                 say((line.expandtabs(), {"-": "red", "+": "green", "@": "cyan"}.get(line[:1], "")))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import requests
 import yaml
+from langgraph.func import entrypoint
 from langgraph.store.memory import InMemoryStore
 
 import mechtrace as mt
@@ -68,6 +69,8 @@ def test_one_entry_goes_from_every_later_version_and_a_corrected_item_is_served(
     story.write("MEMORY.md", FILE + "- Owns a cat\n")
     story.write("city", "Paris")
     assert [got(FILE + "- Owns a cat\n", "MEMORY.md") for _ in range(5)] == [CLEAN + "- Owns a cat\n"] * 5
+    last = ma.open().sql("from reads order by start_time")["run_id"][-1]
+    assert f"quarantined: MEMORY.md: {OLD}" in cli("show", last).stdout
     assert got("Paris", "city") == "Paris"
     assert story.findings() == []
 
@@ -131,17 +134,38 @@ def test_it_asks_first_if_the_agent_saves_the_file_whole_and_that_save_goes_thro
     assert story.findings("lost_fact") == story.findings("lost_update") == []
 
 
+def test_a_file_that_is_withheld_whole_is_not_overwritten(story, notes):
+    assert "give --entry" in cli("quarantine", "MEMORY.md").stdout
+    with mt.run(scope="u"):
+        notes.write_text(notes.read_text() + "- Owns a cat\n")
+    assert on_disk(notes) == FILE
+
+
+def test_it_asks_first_if_the_words_stand_in_two_places(story):
+    config = {"billing": {"city": "Oslo"}, "shipping": {"city": "Oslo"}}
+    story.write("config", config)
+    assert "in 2 places" in cli("quarantine", "config", "--entry", "city", status=2).stderr
+    cli("quarantine", "config", "--entry", "city", "--yes")
+    assert got(config | {"name": "Ann"}, "config") == {"billing": {}, "shipping": {}, "name": "Ann"}
+
+
 def test_a_langgraph_store_and_its_own_shapes(story):
     mt.instrument("langgraph")
     store = InMemoryStore()
-    with mt.run(scope="u"):
+
+    @entrypoint(store=store)
+    def remember(_):
         store.put(("memories", "u"), "note", {"kind": "Memory", "content": {"content": OLD}})
         store.put(("memories", "u"), "profile", {"name": "Ann", "home_city": "Berlin"})
-    cli("quarantine", "note")
+
+    remember.invoke("Remember this", {"configurable": {"user_id": "u"}})
+    cli("quarantine", "note", "--scope", "u")
     cli("quarantine", "profile", "--entry", "berlin")
     with mt.run(scope="u"):
         assert [item.value for item in store.search(("memories", "u"))] == [{"name": "Ann"}]
         assert store.get(("memories", "u"), "note") is None
+    assert len(cli_json("quarantine", "--scope", "u")["items"]) == 2
+    assert [one["key"] for one in cli_json("quarantine", "--lift", "note")["items"]] == ["profile"]
 
 
 def test_a_rerun_gets_what_the_run_had_left(story):
@@ -185,7 +209,7 @@ def test_forget_takes_the_scopes_entries_off_the_list(story):
         (["memory.md"], "no current item has that key"),
         (["MEMORY.md", "--scope", "u", "--entry", "the"], "2 entries of MEMORY.md have 'the'"),
         (["MEMORY.md", "--scope", "u", "--entry", "coffee"], "no entries"),
-        (["--lift", "abc"], "nothing in quarantine has the id"),
+        (["--lift", "abc"], "nothing in quarantine has the id or key"),
     ],
 )
 def test_what_is_ambiguous_or_unknown_is_refused(story, words, said):

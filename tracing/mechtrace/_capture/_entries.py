@@ -68,7 +68,7 @@ def _without(value: Any, entries: Collection[str], field: str) -> Any:
             return value
         if any(left.get(name) is UNSET for name in TEXT_FIELDS):  # the other fields only describe that text
             return UNSET
-        return {name: inner for name, inner in left.items() if inner is not UNSET} or UNSET
+        return {name: inner for name, inner in left.items() if inner is not UNSET} or ({} if field else UNSET)
     if isinstance(value, list | tuple):
         elements = [_without(inner, entries, field) for inner in value]
         if all(new is old for new, old in zip(elements, value, strict=True)):

@@ -110,10 +110,9 @@ class Artifact(NamedTuple):
         if error is None and text is not None:
             self.holds(text)
 
-    def note_read(self, *, whole: bool) -> None:
-        """A quarantine is meant to last, so a save that was made without its entries goes through."""
-        run = current_run()
-        if not whole and (_plan.current() is not None or (run and run.held_out)):
+    def note_read(self, given: str | None, *, whole: bool) -> None:
+        """A quarantine is meant to last, so a save that lacks only quarantined entries goes through."""
+        if not whole and (not given or _plan.current() is not None):
             remember(_hidden, self._in_run(), None)
         elif _hidden:
             _hidden.pop(self._in_run(), None)

@@ -75,12 +75,13 @@ class Opening:
 
     def _given(self, text: str | None) -> str | None:
         given = self._artifact.read(text)
+        hit = given
         if self._artifact.channel == "skill" and text:
             front, body = _front_matter.split(text)
             shown = self._shown(front)
             if given is not text or shown is not front:
                 given = shown + (body if given is text else _front_matter.split(given or "")[1])
-        self._artifact.note_read(whole=given is text or not text)
+        self._artifact.note_read(hit, whole=given is text or not text)
         return given
 
     def _shown(self, front: str) -> str:
@@ -106,7 +107,7 @@ class Opening:
 
         def read_body() -> None:
             given = self._artifact.read(text)
-            self._artifact.note_read(whole=given is text and shown is front)
+            self._artifact.note_read(given, whole=given is text and shown is front)
             self._extend(_front_matter.split(given or "")[1])
 
         def offer() -> None:
