@@ -52,9 +52,8 @@ def _plan(tables: Tables, unresolved: pl.DataFrame) -> Plan:
     findings = {one["id"]: one for one in unresolved.iter_rows(named=True)}
     bloated = [one for one in findings.values() if one["kind"] == "bloat"]
     by_item = defaultdict(list)
-    for target in targets.of_findings(
-        tables, [id_ for id_, one in findings.items() if one["kind"] in _KINDS]
-    ):
+    stored = [one["id"] for one in findings.values() if one["kind"] in _KINDS]
+    for target in targets.of_findings(tables, stored):
         by_item[target.artifact].append(target)
     wanted = {"artifacts": [*by_item], "bloated": [one["version_id"] for one in bloated]}
     steps: list[dict[str, Any]] = []
@@ -130,7 +129,8 @@ class _Edit:
         saved = None
         if action != "reword":
             if self._item["text"]:
-                saved = round(self._item["tokens"] * (len(self._left) - len(left)) / len(self._item["text"]))
+                share = max(len(self._left) - len(left), 0) / len(self._item["text"])
+                saved = round(self._item["tokens"] * share)
             self._left = left
         self.steps[entry] = {
             "action": action,
