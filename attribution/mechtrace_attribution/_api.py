@@ -1,5 +1,6 @@
 """The one API behind the commands, the dashboard and notebooks."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -20,7 +21,7 @@ from mechtrace_attribution._importers.job import Problem
 from mechtrace_attribution._judges import overruling
 from mechtrace_attribution._judges.judge import DEFAULT_BUDGET, Judge, JudgeFunction, chosen
 from mechtrace_attribution._judges.judging import Confirm, Judging, announce
-from mechtrace_attribution._queries import drift_report, lineage, report, run_detail, scores
+from mechtrace_attribution._queries import drift_report, lineage, report, run_detail, scopes, scores
 from mechtrace_attribution._queries.drift_report import Drift
 from mechtrace_attribution._queries.report import Audit
 from mechtrace_attribution._queries.run_detail import Pathway, SpanDetail
@@ -33,6 +34,8 @@ PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 _RETRIES = 3
+
+_log = logging.getLogger("mechtrace")
 
 
 def open(
@@ -122,7 +125,10 @@ class Store:
     def audit(self, *, scope: str | None = None, since: datetime | None = None) -> Audit:
         """Findings, worst first, and scores. Rules see all history; `since` only filters the result."""
         self._judge_for_audit(scope)
-        return self._ask(report.audit, scope, since)
+        audit = self._ask(report.audit, scope, since)
+        if not audit.spans:
+            self._warn_if_unknown(scope)
+        return audit
 
     def overrule(self, finding_id: str, *, undo: bool = False) -> None:
         """Marks the judgement behind a conflict as wrong, so that no finding rests on that pair again."""
@@ -135,7 +141,10 @@ class Store:
         self, by: str | None = None, *, scope: str | None = None, since: datetime | None = None
     ) -> pl.DataFrame:
         """Each score with its count and 95% interval, by "scope", "channel", "week" or "label:NAME"."""
-        return self._ask(scores.table, by, scope, since)
+        table = self._ask(scores.table, by, scope, since)
+        if table.is_empty():
+            self._warn_if_unknown(scope)
+        return table
 
     def pathway(self, run_id: str) -> Pathway:
         """A run's pathway score, and the chain behind it: written there, read here, used in this call."""
@@ -187,6 +196,10 @@ class Store:
     def span(self, trace_id: str, span_id: str) -> SpanDetail:
         """One span's payload, with the write behind each item it read and the reads of each it wrote."""
         return self._ask(run_detail.span, trace_id, span_id)
+
+    def _warn_if_unknown(self, scope: str | None) -> None:
+        if problem := self._ask(scopes.unknown, scope):
+            _log.warning("Warning: %s", problem)
 
     def _judge_for_audit(self, scope: str | None) -> None:
         """Only an audit calls a paid judge, or the local one that the store remembers."""

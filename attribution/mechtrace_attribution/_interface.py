@@ -4,6 +4,8 @@ from mechtrace_attribution import _gate as gate
 from mechtrace_attribution import _triage as triage
 from mechtrace_attribution import _wording as wording
 from mechtrace_attribution._audit.database import interrupt_all
+from mechtrace_attribution._calls import messages
+from mechtrace_attribution._cases.saving import case_text
 from mechtrace_attribution._compare import api as compare_api
 from mechtrace_attribution._compare.inference import ALPHA, POWER
 from mechtrace_attribution._experiments.episodes import UNFINISHED
@@ -21,6 +23,7 @@ from mechtrace_attribution._store.ingest import ensure_store
 from mechtrace_attribution._triage import MAX_NOTE, SETTLED, marked, triaged
 from mechtrace_attribution._views import (
     artifact,
+    conversation,
     entries,
     evidence,
     experiments,
@@ -29,12 +32,15 @@ from mechtrace_attribution._views import (
     overview,
     pair,
     run,
+    search,
+    suspicion,
     tools,
 )
 from mechtrace_attribution._views.artifact import LANES, Life, Name
 from mechtrace_attribution._views.contrast import NO_SWITCH, OUTCOMES, Contrast
 from mechtrace_attribution._views.evidence import Evidence
 from mechtrace_attribution._views.findings import FIXED, UNRESOLVED, board, with_state
+from mechtrace_attribution._views.memories import Memories, Memory
 from mechtrace_attribution._views.overview import Trend
 from mechtrace_attribution._views.pair import Pair, PairedSpan, Row
 from mechtrace_attribution._views.runs import LABEL, STATUSES, run_list, without_settled
@@ -60,6 +66,8 @@ __all__ = [
     "Follower",
     "Gate",
     "Life",
+    "Memories",
+    "Memory",
     "Name",
     "Pair",
     "PairedSpan",
@@ -71,7 +79,9 @@ __all__ = [
     "artifact",
     "board",
     "by_step",
+    "case_text",
     "compare_api",
+    "conversation",
     "coverage",
     "ensure_store",
     "entries",
@@ -88,6 +98,7 @@ __all__ = [
     "judges",
     "marked",
     "memory",
+    "messages",
     "on_snapshot",
     "overview",
     "pair",
@@ -96,7 +107,9 @@ __all__ = [
     "quarantine",
     "run",
     "run_list",
+    "search",
     "some",
+    "suspicion",
     "tools",
     "triage",
     "triaged",

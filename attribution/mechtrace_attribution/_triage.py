@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -59,25 +59,40 @@ def triaged(audit: Audit, store: Path) -> Audit:
     return dataclasses.replace(audit, findings=marked(audit.findings, store))
 
 
-def decide(store: Path, last_seen: Mapping[str, datetime], state: str | None, note: str | None) -> None:
-    """`last_seen` has the findings, by id. A state or note of None is left as it is."""
+def decide(store: Path, last_seen: Mapping[str, datetime], state: str | None, note: str | None) -> _Entries:
+    """`last_seen` has the findings, by id. A state or note of None is left as it is.
+
+    It gives their entries as they were, for `restore`.
+    """
     if state not in (*DECISIONS, None):
         raise MechtraceError(f"a finding can be {', '.join(DECISIONS)}; not {state!r}")
     if note is not None and len(note) > MAX_NOTE:
         raise MechtraceError(f"a note can have {MAX_NOTE:,} characters, and this has {len(note):,}")
     now = datetime.now(UTC).isoformat()
+    with _editing(store) as entries:
+        before = {id_: dict(entries.get(id_, {"state": "open"})) for id_ in last_seen}
+        for id_, seen in last_seen.items():
+            entry = entries.setdefault(id_, {"state": "open"})
+            if state is not None:
+                entry.update(state=state, at=now, last_seen=seen.isoformat())
+            if note is not None:
+                entry["note"] = note.strip().encode(errors="replace").decode() or None
+    return before
+
+
+def restore(store: Path, before: _Entries) -> None:
+    with _editing(store) as entries:
+        entries.update(before)
+
+
+@contextlib.contextmanager
+def _editing(store: Path) -> Iterator[_Entries]:
     try:
         with lock(store, "triage.lock"):
-            entries = _load(store)
-            for id_, seen in last_seen.items():
-                entry = entries.setdefault(id_, {"state": "open"})
-                if state is not None:
-                    entry.update(state=state, at=now, last_seen=seen.isoformat())
-                if note is not None:
-                    entry["note"] = note.strip().encode(errors="replace").decode() or None
-                if entry["state"] == "open" and not entry.get("note"):
-                    del entries[id_]
-            _save(store, entries)
+            yield (entries := _load(store))
+            _save(
+                store, {id_: one for id_, one in entries.items() if one["state"] != "open" or one.get("note")}
+            )
     except OSError as error:
         raise MechtraceError(f"cannot save {store / FILE}: {error.strerror}") from None
 

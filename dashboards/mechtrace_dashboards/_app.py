@@ -11,11 +11,12 @@ from typing import Any
 from urllib.parse import parse_qsl
 from uuid import uuid4
 
-from dash import Dash, Input, Output, ctx, dcc, html
+from dash import ClientsideFunction, Dash, Input, Output, dcc, html
 
 from mechtrace_attribution import MechtraceError, Store
 from mechtrace_dashboards._live import Live
 from mechtrace_dashboards._pages import (
+    actions,
     artifact,
     blame,
     experiment,
@@ -29,6 +30,7 @@ from mechtrace_dashboards._pages import (
     runs,
     tools,
 )
+from mechtrace_dashboards._pages.figures import attributes
 from mechtrace_dashboards._parts import View, notice, sentence
 from mechtrace_dashboards._pruned import unlinked
 
@@ -68,36 +70,29 @@ def create_app(store: Store) -> Dash:
     live = Live(store, [page.prepare for page in pages if hasattr(page, "prepare")])
     app.layout = html.Div(
         [
-            dcc.Location(id="url"),
-            dcc.Store(id="redraw"),
+            dcc.Store(id="address"),
             _header(store),
             html.Div(html.P("Loading", className="loading"), id="page"),
+            html.Div(id="toast", role="status"),
         ]
     )
     app.server.add_url_rule("/_status", "status", live.status)
     # Every route and callback passes through here, so none can answer with what was removed meanwhile.
     app.server.dispatch_request = functools.partial(live.answer, app.server.dispatch_request)
+    app.clientside_callback(
+        ClientsideFunction("mechtrace", "address"), Output("address", "data"), Input("page", "id")
+    )  # type: ignore[no-untyped-call]
 
-    @app.callback(Output("tabs", "children"), Input("url", "pathname"))
-    def show_tabs(path: str | None) -> View:
-        return [
-            html.A(name, href=paths[0], **({"aria-current": "page"} if path in paths else {}))  # type: ignore[arg-type]
-            for name, paths in _TABS.items()
-        ]
-
-    @app.callback(
-        Output("page", "children"), Input("url", "pathname"), Input("url", "search"), Input("redraw", "data")
-    )
-    def show_page(path: str | None, search: str | None, redraw: dict[str, str] | None) -> View:
-        # A page may have changed its own address since it was drawn, so a redraw brings the address along.
-        search = redraw["search"] if redraw and ctx.triggered_id == "redraw" else search
-        page, generation = _PAGES.get(path or "/"), 0
-        follows = redraw is None or getattr(page, "FOLLOWS", False)
+    @app.callback(Output("page", "children"), Input("address", "data"))
+    def show_page(address: dict[str, Any]) -> View:
+        """assets/frame.js gives the address whenever the user moves, or the page is to be drawn anew."""
+        page, generation = _PAGES.get(address["path"]), 0
+        follows = address.get("moved") or getattr(page, "FOLLOWS", False)
         if page and hasattr(page, "prepare"):
             live.note_use(page.prepare)
         try:
             generation, snapshot = live.numbered()
-            query = dict(parse_qsl((search or "").removeprefix("?")))
+            query = dict(parse_qsl(address["search"].removeprefix("?")))
             body = (
                 unlinked(snapshot, page.render(snapshot, query)) if page else notice("There is no such page.")
             )
@@ -106,6 +101,7 @@ def create_app(store: Store) -> Dash:
         marks: dict[str, Any] = {"data-generation": generation, "data-follows": str(follows).lower()}
         return html.Main(body, key=uuid4().hex, **marks)  # a new key drops what scripts did to the last
 
+    actions.register(app, live.current)
     for page in pages:
         if hasattr(page, "register"):
             page.register(app, live.current)
@@ -113,10 +109,14 @@ def create_app(store: Store) -> Dash:
 
 
 def _header(store: Store) -> View:
+    tabs = [
+        html.A(name, href=paths[0], **attributes({"data-paths": " ".join(paths)}))
+        for name, paths in _TABS.items()
+    ]
     return html.Header(
         [
             html.A("mechtrace", href="/", className="brand"),
-            html.Nav(id="tabs"),
+            html.Nav(tabs, id="tabs"),
             html.Span(id="status", role="status"),
             html.Button("Show newer results", id="newer", hidden=True),
             html.Span(store.path.name, title=str(store.path), className="store"),

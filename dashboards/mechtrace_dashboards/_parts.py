@@ -1,6 +1,8 @@
 """Pieces that several pages use. Traced text only ever goes in as a component's children."""
 
 import json
+import re
+import shlex
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -8,12 +10,13 @@ from urllib.parse import urlencode
 
 from dash import html
 
-from mechtrace_attribution._interface import FIXED
+from mechtrace_attribution._interface import FIXED, Snapshot
 
 View = Any  # a component, text, or a list of them
 Query = dict[str, str]
 
-_PAYLOAD_SHOWN = 50_000
+_PAYLOAD_SHOWN, _DEEPEST = 50_000, 30
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[][{},:]|[^][{},:"\s]+')
 
 
 def url(path: str, query: Query | None = None, /, *, at: str = "", **changes: object) -> str:
@@ -36,6 +39,22 @@ def finding_url(finding_id: str, run_id: str | None = None) -> str:
 def shortened(text: str, most: int) -> str:
     """Keeps both ends, since paths differ at the last."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
+
+
+def short_scope(scope: str, most: int = 20) -> str:
+    """Mostly its end, where the paths of projects differ."""
+    return scope if len(scope) <= most else f"{scope[: most // 4]}…{scope[most // 4 - most + 1 :]}"
+
+
+def short_run(run_id: str) -> str:
+    """A random id is known by its start. Others may start with a date or a name, and differ at the end."""
+    is_random = re.fullmatch("[0-9a-f]{16,}", run_id)
+    return run_id[:8] if is_random else run_id if len(run_id) <= 12 else f"{run_id[:4]}…{run_id[-7:]}"
+
+
+def command(store: Snapshot, *words: str) -> str:
+    """One that works on this store from any folder."""
+    return shlex.join(["mechtrace", *words, "--store", str(store.path.absolute())])
 
 
 def badge(text: str, tone: str = "plain") -> View:
@@ -101,14 +120,34 @@ def facts(pairs: dict[str, View]) -> View:
 
 
 def payload(text: str) -> View:
-    """Text as it is, JSON indented. A cut is always said."""
+    """Text as it is, JSON indented. The rest of a long one is folded."""
+    text = indented(text)
+    if len(text) <= _PAYLOAD_SHOWN:
+        return html.Pre(text)
+    rest = html.Summary(f"Show the other {len(text) - _PAYLOAD_SHOWN:,} characters")
+    return html.Div([html.Pre(text[:_PAYLOAD_SHOWN]), html.Details([rest, html.Pre(text[_PAYLOAD_SHOWN:])])])
+
+
+def indented(text: str) -> str:
+    """Only the layout of JSON changes, so its numbers and repeated keys stay as they were recorded."""
     try:
-        if text[:1] in "[{" and len(text) < _PAYLOAD_SHOWN:
-            text = (
-                json.dumps(json.loads(text), indent=2, ensure_ascii=False).encode(errors="replace").decode()
-            )
+        if not text.startswith(("[", "{")) or len(text) > _PAYLOAD_SHOWN or not json.loads(text):
+            return text
     except (ValueError, RecursionError):
-        pass
-    if len(text) > _PAYLOAD_SHOWN:
-        text = f"{text[:_PAYLOAD_SHOWN]}\n[{len(text) - _PAYLOAD_SHOWN:,} more characters]"
-    return html.Pre(text)
+        return text
+    pieces, depth = [], 0
+    for token in _JSON_TOKEN.findall(text):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        line = "\n" + "  " * min(depth, _DEEPEST)
+        if token.startswith('"'):
+            token = json.dumps(json.loads(token), ensure_ascii=False)
+        layout = {
+            "[": f"[{line}",
+            "{": f"{{{line}",
+            ",": f",{line}",
+            ":": ": ",
+            "]": f"{line}]",
+            "}": f"{line}}}",
+        }
+        pieces.append(layout.get(token, token))
+    return "".join(pieces).encode(errors="replace").decode()

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from html import escape
 from importlib import resources
 from typing import Any
 
@@ -11,6 +10,7 @@ from dash import html
 
 from mechtrace_attribution import Audit, Culprit, Experiment, Verdict
 from mechtrace_attribution._interface import UNRESOLVED, Snapshot, evidence, overview, plural
+from mechtrace_dashboards._markup import markup
 from mechtrace_dashboards._pages import finding, summary
 from mechtrace_dashboards._pages.figures import figure
 from mechtrace_dashboards._parts import View, badge, notice, shortened, state_name, when
@@ -25,6 +25,8 @@ _ON_LEAKED_SESSIONS = """
 SELECT id FROM findings WHERE scope = $scope AND version_id IN (
     SELECT version_id FROM findings WHERE scope = $scope AND kind = 'scope_leak' AND channel = 'session'
 )
+UNION SELECT id FROM findings LEFT JOIN _owners USING (scope)
+WHERE channel = 'session' AND $scope NOT IN (scope, coalesce(home, scope))
 """
 
 
@@ -48,13 +50,15 @@ def document(store: Snapshot, audit: Audit, scope: str | None, since: datetime |
     ]
     column = html.Div(unlinked(store, body), className="column report")
     assets = resources.files(__package__) / "assets"
-    style = "".join((assets / name).read_text(encoding="utf-8") for name in ("style.css", "findings.css"))
+    style = "".join(
+        (assets / name).read_text(encoding="utf-8") for name in ("style.css", "findings.css", "widths.css")
+    )
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
         f"<title>mechtrace report</title><style>{style}</style></head>\n"
-        f"<body>{_markup(html.Main(column))}</body></html>\n"
+        f"<body>{markup(html.Main(column), with_links=False)}</body></html>\n"
     )
 
 
@@ -102,7 +106,7 @@ def _finding(store: Snapshot, one: dict[str, Any], scope: str | None, foreign: l
     short = replace(shown, spans=shown.latest_spans(_SPANS_EACH), runs=shown.runs[:_RUNS_EACH])
     note = html.P(one["note"], className="note") if one["note"] else None
     proof = html.Details(
-        [html.Summary("Evidence"), *finding.proof(one, short, html.H3)],
+        [html.Summary("Evidence"), *finding.proof(store, one, short, html.H3)],
         open=one["state"] in UNRESOLVED,
     )
     return html.Section(
@@ -171,26 +175,3 @@ def _table(headings: list[str], rows: list[list[View]]) -> View:
     head = html.Thead(html.Tr([html.Th(heading) for heading in headings]))
     body = html.Tbody([html.Tr([html.Td(cell) for cell in row]) for row in rows])
     return html.Div(html.Table([head, body]), className="card sheet")
-
-
-def _markup(view: View) -> str:
-    """Dash's HTML components as HTML. A link to a page of the dashboard becomes plain text."""
-    if view is None:
-        return ""
-    if isinstance(view, list):
-        return "".join(map(_markup, view))
-    if isinstance(view, str):
-        return escape(view, quote=False)
-    tag, attributes = type(view).__name__.lower(), view.to_plotly_json()["props"]
-    inside = _markup(attributes.pop("children", None))
-    if tag == "a" and not (attributes["href"] or "").startswith("#"):
-        tag = "span"
-        del attributes["href"]
-    if "style" in attributes:
-        attributes["style"] = ";".join(f"{name}:{value}" for name, value in attributes["style"].items())
-    said = "".join(
-        f' {"class" if name == "className" else name}="{escape(str(value))}"'
-        for name, value in attributes.items()
-        if value
-    )
-    return f"<{tag}{said}>{inside}</{tag}>"

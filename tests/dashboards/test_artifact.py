@@ -150,3 +150,18 @@ def test_from_a_stale_run_through_its_memory_to_the_artifacts_life(lived, dashbo
     held.get_by_role("link", name=ODD).click()
     expect(page.locator("h1")).to_have_text(ODD)
     expect(page.locator("main img")).to_have_count(0)
+
+
+def test_what_changed_or_was_made_during_a_run_was_not_held_when_it_began(story, dashboard):
+    with mt.run(scope="u") as run:
+        for key, found in (("plan", "basic"), ("plan", "gold"), ("missing", None), ("missing", "arrived")):
+            with mt.memory_read(key=key) as read:
+                read.returned(found)
+        with mt.memory_write(key="made", content="as written"):
+            pass
+        with mt.memory_read(key="made") as read:
+            read.returned("as the store gave it back")
+    page = dashboard(story.store, f"/run?id={run.id}")
+    page.get_by_text("Memory at this run").click()
+    expect(page.locator("[data-section=held] td:nth-child(2)")).to_have_text(["basic"])
+    expect(page.locator("[data-section=outside]")).to_contain_text("gold")

@@ -40,6 +40,18 @@ def calling(task):
     except ValueError:
         return "No forecast."
 
+def fragile(task):
+    found = remembering(task)
+    if "moon" in task.prompt and (task.state_dir / "note.txt").exists():
+        raise OSError("choked on its memory")
+    return found
+
+def by_position(task):
+    two = {"type": "object", "properties": {"city": {"type": "string"}, "day": {"type": "string"}}}
+    box = mt.Toolbox([{"name": "weather", "parameters": two}], {"weather": lambda city, day: "Rain"})
+    names = box.offer()[0]["parameters"]["properties"]
+    return box.call("weather", dict(zip(names, ["Bergen", "today"])))
+
 def crashing(task):
     raise OSError("no model")
 """
@@ -77,6 +89,8 @@ def tried(tmp_path_factory):
             "store": home / "store",
             "memory": run("memory.yaml", "remembering", arms="on,off,blank", switches=["recall"]),
             "tools": run("tools.yaml", "calling", arms="renamed,reordered,marketing"),
+            "fragile": run("memory.yaml", "fragile", arms="on,off"),
+            "ordered": run("tools.yaml", "by_position", arms="reordered"),
             "crashed": run("memory.yaml", "crashing", arms="on,off"),
         }
 
@@ -171,9 +185,58 @@ def test_a_verdict_shows_its_culprit_and_opens_each_rerun(demo, demo_store):
     expect(
         page.locator(".pair-differs").filter(has_text=f"withheld {culprit}").locator("del")
     ).not_to_have_count(0)
-    page.go_back()
+    page.get_by_role("link", name="The blame").click()
     page.locator("[data-section=Culprits]").get_by_role("link", name=culprit).click()
     expect(page.locator("h1")).to_have_text(culprit)
     page.go_back()
     reruns.first.locator("a.mono").click()
     expect(page.locator("main .title").first).to_contain_text(verdict.history[0]["run_id"])
+
+
+def test_a_reordering_is_the_first_difference_and_back_keeps_the_view(tried, dashboard):
+    page = dashboard(
+        tried["store"], f"/experiment?id={tried['ordered'].path.name}&arm=reordered&show=regressed"
+    )
+    page.locator("[data-section=tasks] tbody a").click()
+    expect(page.locator(".lead")).to_contain_text("in its tools")
+    page.get_by_role("link", name="The experiment").click()
+    expect(page.locator("[data-section=tasks] [aria-current]")).to_have_text("Regressed 1")
+    assert "arm=reordered" in page.url
+
+
+def test_a_task_that_crashes_only_with_memory_leads_to_its_run(tried, dashboard):
+    page = dashboard(tried["store"], f"/experiment?id={tried['fragile'].path.name}")
+    page.get_by_role("link", name="Did not finish 1").click()
+    page.locator("[data-section=tasks] tbody a").click()
+    expect(page.locator(".pair-heads > div").last).to_contain_text("failed")
+    page.go_back()
+    page.locator("[data-section=unfinished] tbody a").click()
+    expect(page.locator("#chat")).to_contain_text("choked on its memory")
+
+
+def test_the_chosen_switches_decide_the_header_and_each_familys_arms(tried, dashboard):
+    page = dashboard(tried["store"], f"/experiment?id={tried['memory'].path.name}")
+    page.get_by_role("link", name="none", exact=True).click()
+    none = tried["memory"].ablation.row(0, named=True)
+    expect(page.locator(".facts")).to_contain_text(
+        f"SwitchesnoneDelta{none['delta']:.2f}Pathway{none['pathway']:.2f}"
+    )
+    expect(page.locator("[data-section=families] td.figure")).to_have_text(["0.33"] * 3)
+    expect(page.locator("[data-section=tasks]")).to_contain_text("Regressed 0")
+
+
+def test_capabilities_and_one_familys_tasks_are_as_the_command_has_them(demo, demo_store):
+    [experiment] = ma.open(demo_store).experiments()
+    page = demo(f"/experiment?id={experiment.path.name}")
+    names = page.locator("[data-section=capabilities] td:first-child")
+    expect(names).to_have_text([*experiment.capabilities["name"], "all"])
+    page.locator("[data-section=families]").get_by_role("link", name="lunch-place").click()
+    tasks = experiment.episodes.filter(family="lunch-place", stage="eval")["task"].n_unique()
+    expect(page.locator("[data-section=tasks] td:first-child")).to_contain_text(["lunch-place"] * tasks)
+    expect(page.locator("[data-section=tasks] tbody tr")).to_have_count(tasks)
+
+
+def test_the_off_arm_holds_nothing_that_it_was_taught(tried, dashboard):
+    run = tried["memory"].episodes.filter(arm="off", stage="eval")["run_id"][0]
+    page = dashboard(tried["store"], f"/memory?run={run}")
+    expect(page.locator("[data-section=held]")).to_contain_text("Nothing that the traces show.")

@@ -17,3 +17,5 @@ def test_a_judged_conflict_shows_both_entries_and_can_be_overruled(story, dashbo
     page.get_by_role("button", name="Both hold").click()
     expect(page.locator("main")).to_contain_text("This judgement was marked as wrong")
     assert "conflict" not in opened.audit().findings["kind"]
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator(".lead")).to_contain_text("80% sure")

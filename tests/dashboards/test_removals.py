@@ -38,25 +38,17 @@ def story(tmp_path):
     return story
 
 
-def callback(url, output, *inputs):
-    listed = [dict(zip(("id", "property", "value"), one, strict=True)) for one in inputs]
-    outputs = {"id": output, "property": "children"}
-    body = {"output": f"{output}.children", "outputs": outputs, "inputs": listed, "changedPropIds": []}
-    return requests.post(f"{url}/_dash-update-component", json=body, timeout=120)
-
-
 def questions(story):
     """For each route that shows spans, a function that asks a server for it."""
 
     def page(path, search=""):
-        given = ("url", "pathname", path), ("url", "search", search), ("redraw", "data", None)
-        return lambda url: callback(url, "page", *given)
+        address = {"id": "address", "property": "data", "value": {"path": path, "search": search}}
+        outputs = {"id": "page", "property": "children"}
+        body = {"output": "page.children", "outputs": outputs, "inputs": [address], "changedPropIds": []}
+        return lambda url: requests.post(f"{url}/_dash-update-component", json=body, timeout=120)
 
     def route(path):
         return lambda url: requests.get(url + path, timeout=120)
-
-    def pane(chosen):
-        return lambda url: callback(url, "detail", ("chosen-span", "data", chosen))
 
     asked = [route("/_runs.csv"), route("/_runs.json"), page("/pair", f"?a={story.alice}&b={story.bob}")]
     asked += [*map(page, ("/", "/findings", "/memory", "/tools")), page("/artifact", "?key=pet&scope=alice")]
@@ -64,8 +56,9 @@ def questions(story):
         asked.append(page("/finding", f"?id={finding['id']}"))
     for run in (story.alice, story.bob):
         asked += [route(f"/_run.json?id={run}"), route(f"/_run.md?id={run}"), page("/run", f"?id={run}")]
+        asked += [route(f"/_chat.json?id={run}"), route(f"/_case.yaml?id={run}&expect=x")]
     for run, trace, span, kind in rows(story.store, "select run_id, trace_id, span_id, kind from spans"):
-        asked.append(pane({"id": run, "trace": trace, "span": span, "kind": kind}))
+        asked.append(route(f"/_span.json?id={run}&trace={trace}&span={span}&kind={kind}"))
         asked.append(route(f"/_span.txt?id={run}&trace={trace}&span={span}&part=0"))
     return asked
 

@@ -11,6 +11,8 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from playwright.sync_api import expect
 
 import mechtrace as mt
+import mechtrace_attribution as ma
+from tests.attribution.importers.logs import Transcript
 from tests.helpers import Story, deliver, inbox_batches, span_in
 from tests.otlp.servers import serving
 
@@ -252,3 +254,34 @@ def test_a_blamed_run_shows_its_verdict_and_a_rerun_opens(demo, demo_store):
     page.goto(f"{page.url.partition('?')[0]}?id={rerun['run_id']}")
     expect(page.get_by_role("link", name="A rerun of blame")).to_be_visible()
     expect(page.locator("#tree")).to_contain_text("withheld")
+
+
+def test_the_download_follows_a_scope_that_was_only_typed(page):
+    page.goto("/runs")
+    page.get_by_label("Scope").fill("ann")
+    with page.expect_download() as download:
+        page.get_by_text("Download CSV").click()
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        assert [row["scope"] for row in csv.DictReader(file)] == ["ann"] * 3
+
+
+def test_until_keeps_the_runs_of_the_minute_that_it_names(page):
+    page.goto("/runs?scope=ann")
+    minute = listed(page).first.locator("td").nth(1).inner_text()
+    page.get_by_label("Until").fill(minute.replace(" ", "T"))
+    expect(page).to_have_url(re.compile("until="))
+    assert page.request.get(page.url.replace("/runs", "/_runs.json")).json()["matching"] == 3
+
+
+def test_runs_and_scopes_that_start_alike_have_names_that_differ(dashboard, tmp_path):
+    for name, project in (("20261225_112147_9d56b7", "api"), ("20261225_112201_e41399", "web")):
+        Transcript(name).user().save(tmp_path / name)
+        ma.import_logs(
+            tmp_path / name, tmp_path / "s", scope=f"-Users-someone-Documents-work-clients-acme-{project}"
+        )
+    page = dashboard(tmp_path / "s", "/runs")
+    for names in (page.locator(".run-link"), page.locator("#runs bdi")):
+        expect(names).to_have_count(2)
+        assert len(set(names.all_inner_texts())) == 2
+    page.get_by_role("link", name="Memory").click()
+    expect(page.locator(".choices a")).to_have_text([re.compile("….*acme-api$"), re.compile("….*acme-web$")])

@@ -69,3 +69,19 @@ def test_a_rename_shows_with_its_skill_and_its_cost(story, dashboard):
     expect(skill).to_contain_text("inactiveneeds find_order")
     skill.get_by_role("link").click()
     expect(page.locator(".life-version")).to_contain_text("Call find_order.")
+
+
+def test_the_runs_that_a_rename_broke_and_its_finding_are_a_click_away(story, dashboard):
+    old, new = "find_order", "lookup_order"
+    for offered, called in [(old, old)] * 4 + [(new, new)] * 3 + [(new, old)] * 6:
+        with mt.run("shop", scope="u") as run:
+            mt.tools_offered([{"name": offered, "description": "Finds an order by its number."}])
+            with mt.tool(called, {}):
+                run.score = called == offered
+    page = dashboard(story.store, "/tools")
+    for link in (".facts a", "[data-section=changes] td.figure a"):
+        page.locator(link).click()
+        expect(page.locator("h1")).to_have_text("6 of 13 runs")
+        page.go_back()
+    page.locator("[data-section=findings] .finding").click()
+    expect(page.locator("h1")).to_have_text("Tools were called that were not on offer")

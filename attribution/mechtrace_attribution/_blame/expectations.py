@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mechtrace._interface import callables, mentions
-from mechtrace_attribution._audit.results import analysed
+from mechtrace_attribution._audit.results import Results, analysed
 from mechtrace_attribution._calls.recorded import RunCalls, Span
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._queries import run_detail
@@ -22,6 +22,10 @@ FROM (
 WHERE EXISTS (FROM _actions a WHERE a.run_id = $run AND contains(lower(a.shown), lower(value)))
 ORDER BY value
 """
+
+
+def old_values(analysis: Results, run_id: str) -> tuple[str, ...]:
+    return tuple(analysis.query(_OLD_VALUES, {"run": run_id})["value"])
 
 
 class Expectation:
@@ -66,6 +70,4 @@ class Expectation:
         return calls, calls.first_where(lambda said: mentions(said, wrong))
 
     def _old_values(self) -> tuple[str, ...]:
-        if self.credit:
-            return ()
-        return tuple(self.analysis.query(_OLD_VALUES, {"run": self.run["run_id"]})["value"])
+        return () if self.credit else old_values(self.analysis, self.run["run_id"])

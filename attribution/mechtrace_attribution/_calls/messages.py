@@ -9,6 +9,10 @@ from mechtrace._interface import decoded, mapping, mappings, string
 Message = dict[str, Any]
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+OMITTED = "omitted"  # a message with this key only stands for parts that are not text, such as images
+
+_SPEAKERS = ("system", "developer", "user", "assistant")
+_TEXTS = ("text", "input_text", "output_text")
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output")
 
@@ -25,6 +29,19 @@ def recorded(attributes: dict[str, Any], own_prompt: str | None) -> list[Message
     found = of(given) if given else []
     has_system = any(one["role"] in ("system", "developer") for one in found)
     return system(attributes) + found if found and not has_system else found
+
+
+def replied(attributes: dict[str, Any], output: str | None) -> list[Message]:
+    """A call's reply. `output` is what the span has as its own."""
+    given = (
+        [one.get("message") for one in _unflattened(attributes, "llm.output_messages.")]
+        or decoded(attributes.get("gen_ai.output.messages"))
+        or _unflattened(attributes, "gen_ai.completion.")
+        or decoded(output)
+    )
+    replies = mappings([given] if isinstance(given, dict) else given)
+    found = [message for one in replies if "role" in one for message in _messages(one)]
+    return found or [{"role": "assistant", "content": output}] * bool(output)
 
 
 def system(attributes: dict[str, Any]) -> list[Message]:
@@ -86,20 +103,22 @@ def _messages(given: dict[str, Any]) -> Iterator[Message]:
         arguments = next((named[name] for name in ("arguments", "input", "args") if name in named), None)
         calls.append(call(made.get("call_id") or made.get("id"), named.get("name"), arguments))
     text = "" if is_item else _text(blocks or content)
+    kinds = (string(one.get("type")) for one in blocks)
+    unsent = [kind for kind in kinds if kind and kind not in _TEXTS + _CALLS + _RESULTS]
+    if unsent and role in _SPEAKERS:
+        yield {"role": role, "content": None, OMITTED: unsent}
     if role == "tool" and not results:
         yield {"role": role, "tool_call_id": string(given.get("tool_call_id")), "content": text}
     elif calls:
         yield {"role": "assistant", "content": text or None, "tool_calls": calls}
-    elif text and role in ("system", "developer", "user", "assistant"):
+    elif text and role in _SPEAKERS:
         yield {"role": role, "content": text}
 
 
 def _text(content: Any) -> str:
     if isinstance(content, str):
         return content
-    blocks = (
-        one for one in mappings(content) if one.get("type") in (None, "text", "input_text", "output_text")
-    )
+    blocks = (one for one in mappings(content) if one.get("type") in (None, *_TEXTS))
     return "\n".join(filter(None, (string(one.get("text") or one.get("content")) for one in blocks)))
 
 

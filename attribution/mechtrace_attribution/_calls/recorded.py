@@ -75,7 +75,9 @@ class RunCalls:
     def request(self, call: Span) -> Request:
         attributes = call["attributes"]
         if call["revision"] is None:
-            prompt = messages.recorded(attributes, call["input"])
+            prompt = [
+                one for one in messages.recorded(attributes, call["input"]) if messages.OMITTED not in one
+            ]
         else:
             prompt = self._rebuilt(call)
         texts = [one["content"] or "" for one in prompt]

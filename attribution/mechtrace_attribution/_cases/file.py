@@ -67,16 +67,20 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def save(path: Path, case: Case) -> None:
+def text_of(case: Case) -> str:
     text = yaml.dump(
         {"format": FORMAT} | case, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110
     )
+    return f"# A case for mechtrace replay. This file {PRIVATE}.\n{text}"
+
+
+def save(path: Path, case: Case) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(
             path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
         ) as file:
-            file.write(f"# A case for mechtrace replay. This file {PRIVATE}.\n{text}")
+            file.write(text_of(case))
     except OSError as error:
         raise MechtraceError(f"cannot write the case: {error}") from None
 

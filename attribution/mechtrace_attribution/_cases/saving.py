@@ -36,6 +36,16 @@ def save_case(
         raise MechtraceError(f"{output} exists. Name another file, or give --overwrite")
     home = reruns.holding(store_path(store), run_id) or store_path(store)
     wanted = Expectation(home, run_id, expect, reject, has_grader=grader is not None)
+    file.save(Path(output), _case(wanted, grader, span))
+    return Path(output)
+
+
+def case_text(store: Path, run_id: str, expect: str) -> str:
+    """What `save_case` would write."""
+    return file.text_of(_case(Expectation(store, run_id, expect, (), has_grader=False), None, None))
+
+
+def _case(wanted: Expectation, grader: str | None, span: str | None) -> file.Case:
     analysis, run, words = wanted.analysis, wanted.run, wanted.words
     asked = None if (run["input"] or HASH_PREFIX).startswith(HASH_PREFIX) else run["input"]
     try:
@@ -50,8 +60,7 @@ def save_case(
     }
     reads = [_read(read) for read in recording.of_run(analysis, run["run_id"]).reads]
     case = {"run": run["run_id"], "scope": run["scope"], "input": asked, **lists, "grader": grader}
-    file.save(Path(output), _filled(case | {"reads": reads, "call": call}))
-    return Path(output)
+    return _filled(case | {"reads": reads, "call": call})
 
 
 def _read(read: dict[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class LabelledRuns:
         for name, wanted in layout.where.items():
             values = runs.select(self._label(name)).to_series()
             notes += spellings.near_misses(name, values, wanted)
-            runs = runs.filter(values.is_in(list(wanted)))
+            runs = runs.filter(values.fill_null("").is_in(list(wanted)))
         self._runs = self._scored(runs.sort("run_id")).with_columns(
             task=self._label(layout.task or "task"),
             arm=self._label(layout.arm or "arm"),

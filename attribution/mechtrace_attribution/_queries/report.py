@@ -10,7 +10,7 @@ from mechtrace_attribution._audit.registry import TEXT_KINDS
 from mechtrace_attribution._audit.tables import Tables
 from mechtrace_attribution._queries import coverage, judged, scores
 from mechtrace_attribution._queries.coverage import Coverage
-from mechtrace_attribution._queries.scores import IN_SLICE
+from mechtrace_attribution._queries.scores import IN_SCOPE, IN_SLICE
 from mechtrace_attribution._wording import plural
 
 _COUNTS = (
@@ -32,6 +32,13 @@ FROM (
         sum(input_tokens)::BIGINT AS input_tokens
     FROM (SELECT *, owning_scope AS scope FROM _tally) WHERE {IN_SLICE.format(time="_time(ns)")}
 )
+"""
+
+# A finding about a shared item is also that of each scope whose runs it touched.
+_FINDINGS = f"""
+FROM findings
+WHERE coalesce(last_seen >= $since::TIMESTAMPTZ, true) AND CASE WHEN $scope IS NULL OR {IN_SCOPE} THEN true
+    ELSE list_has_any(run_ids, (SELECT coalesce(list(run_id), []) FROM _runs WHERE {IN_SCOPE})) END
 """
 
 _EVIDENCE = """
@@ -191,7 +198,7 @@ def audit(tables: Tables, scope: str | None, since: datetime | None) -> Audit:
     within = scores.slice_of(scope, since)
     measured = {row["score"]: row for row in scores.table(tables, None, scope, since).iter_rows(named=True)}
     totals = tables.query(_TOTALS, within).row(0, named=True)
-    findings = tables.query(f"FROM findings WHERE {IN_SLICE.format(time='last_seen')}", within)
+    findings = tables.query(_FINDINGS, within)
     return Audit(
         findings=findings,
         coverage=coverage.measure(tables, within, set(findings["kind"].unique())),

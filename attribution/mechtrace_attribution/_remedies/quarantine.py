@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from mechtrace._interface import content_hash
 from mechtrace_attribution._api import Store
@@ -47,6 +48,10 @@ def propose(
 ) -> Proposal:
     """`name` is a finding's id, an item's key, or a version's id. `entry` has words of one entry."""
     return store._ask(_proposal, name.strip(), scope, source, entry)
+
+
+def helps_with(finding: dict[str, Any]) -> bool:
+    return finding["kind"] in targets.KINDS and finding["version_id"] is not None
 
 
 def add(store: Path, proposal: Proposal) -> None:

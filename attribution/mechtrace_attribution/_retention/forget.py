@@ -4,7 +4,6 @@ Files that only the scope's spans can point to go first. Then the manifest commi
 what held the old ones is deleted. So a forget that was killed is finished by running it again.
 """
 
-import difflib
 import logging
 import time
 from collections import Counter
@@ -19,6 +18,7 @@ from mechtrace_attribution import _triage
 from mechtrace_attribution._api import PathLike, Store
 from mechtrace_attribution._audit import derived
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._queries import scopes
 from mechtrace_attribution._retention import files, scrub
 from mechtrace_attribution._retention.elsewhere import Elsewhere
 from mechtrace_attribution._retention.survey import Segment, Survey, held
@@ -30,10 +30,6 @@ from mechtrace_attribution._store.schema import IDENTITY
 from mechtrace_attribution._store.segments import retire_segment, write_segment
 
 _THEIRS = "SELECT $scope::VARCHAR AS scope UNION SELECT scope FROM _owners WHERE home = $scope ORDER BY scope"
-_SCOPES = """
-SELECT home AS scope FROM _owners UNION SELECT scope FROM _runs
-UNION SELECT scope FROM _events UNION SELECT scope FROM _links
-"""
 # What only they stored. Its start is enough to know a long text by.
 _OWN_TEXTS = """
 SELECT DISTINCT left(s.records[v.item].content, 200)
@@ -159,12 +155,7 @@ class _Forgetting:
         )
 
     def _hint(self) -> str:
-        known = set(self._survey.query(_SCOPES)["scope"].drop_nulls()) - {forgotten.NOBODY}
-        folded = {name.casefold(): name for name in sorted(known)}
-        wanted = self._scope.strip().casefold()
-        near = [*difflib.get_close_matches(wanted, folded), *(name for name in folded if wanted in name)]
-        hint = " or ".join(repr(folded[name]) for name in list(dict.fromkeys(near))[:3])
-        return f"Did you mean {hint}?" if hint else "`mechtrace scores --by scope` lists them."
+        return scopes.hint(self._scope, self._survey.query(scopes.ALL)["scope"].drop_nulls())
 
     def _findings(self) -> set[str]:
         leaked = self._elsewhere.versions.to_list()

@@ -11,10 +11,11 @@ from mechtrace_attribution import _api
 from mechtrace_attribution._compare.api import Comparison, compare
 from mechtrace_attribution._compare.rows import passes
 from mechtrace_attribution._errors import MechtraceError
+from mechtrace_attribution._experiments.episodes import UNFINISHED
 from mechtrace_attribution._results import Experiment
 from mechtrace_attribution._statistics import wilson
 
-OUTCOMES = ("regressed", "gained", "fails in both", "passes in both", "unpaired")
+OUTCOMES = ("did not finish", "regressed", "gained", "fails in both", "passes in both", "unpaired")
 NO_SWITCH = "none"
 
 
@@ -36,9 +37,9 @@ class Contrast:
             experiment.overall,
             experiment.episodes["switches"].unique(maintain_order=True).to_list(),
         )
+        self._experiment = experiment
         self.of_tools = "comparisons" in overall
-        # The runs of a memory experiment with no switch have no label to be chosen by.
-        self.variants = [variant or NO_SWITCH for variant in every if variant or self.of_tools]
+        self.variants = [variant or NO_SWITCH for variant in every]
         usual = self.variants[0 if self.of_tools else -1] if self.variants else None
         self.switches = switches if switches in self.variants else usual
         variant = self.switches if self.switches in every else ""
@@ -47,7 +48,9 @@ class Contrast:
             for row in overall.get("comparisons", ())
             if row["switches"] == variant and row["reason"]
         }
-        self._scored = experiment.episodes.filter(pl.col("score").is_not_null(), switches=variant)
+        self.is_usual = self.switches == usual  # the variant that the saved verdicts are about
+        self.episodes = experiment.episodes.filter(switches=variant)
+        self._scored = self.episodes.filter(pl.col("score").is_not_null())
         listed, scored = experiment.settings["arms"], set(self._scored["arm"])
         self.left_out = {name: "no eval was scored" for name in listed if name not in scored} | self.left_out
         self.arms = [name for name in listed if name not in self.left_out]
@@ -56,7 +59,9 @@ class Contrast:
         self.problem: MechtraceError | None = None
         try:
             arms, seed = tuple(self.arms), experiment.settings["seed"]
-            self.comparison = _comparison(experiment.path, self.baseline, arms, self.switches, seed)
+            # In an experiment on memory, a run with no switch has no such label.
+            label = self.switches if self.of_tools else variant if len(every) > 1 else None
+            self.comparison = _comparison(experiment.path, self.baseline, arms, label, seed)
         except MechtraceError as error:
             self.problem = error
         rows = self.comparison.comparisons.to_dicts() if self.comparison else []
@@ -72,6 +77,21 @@ class Contrast:
         means = self._scored.filter(arm=arm).group_by("task").agg(pl.col("score").mean())["score"]
         mean = math.fsum(means) / len(means)
         return mean, wilson(mean, len(means)), len(means)
+
+    def family_scores(self) -> dict[tuple[str, str], float]:
+        """By family and arm."""
+        tasks = self._scored.group_by("family", "arm", "task").agg(pl.col("score").mean())
+        return {
+            (family, arm): score
+            for family, arm, score in tasks.group_by("family", "arm").agg(pl.col("score").mean()).iter_rows()
+        }
+
+    def measures(self) -> dict[str, Any]:
+        """Delta, pathway and mech under these switches. The noise is saved only for the usual ones."""
+        if self.is_usual or self.of_tools:
+            return self._experiment.overall
+        rows = self._experiment.ablation.iter_rows(named=True)
+        return next(row for row in rows if ("+".join(row["switches"]) or NO_SWITCH) == self.switches)
 
     def tasks(self) -> pl.DataFrame:
         """Each task's score in `baseline` and `arm`, with the trial of each that shows its outcome best."""
@@ -91,8 +111,12 @@ class Contrast:
         both = sides[0].join(
             sides[1], on="task", how="full", coalesce=True, suffix="_arm", maintain_order="left_right"
         )
+        lost = self.episodes.filter(pl.col("status").is_in(UNFINISHED), arm=self.arm).unique("task")
+        both = both.join(lost.select("task", "status", lost="run_id"), "task", "left", maintain_order="left")
+        families = self.episodes.select("task", "family").unique("task")
         row, rose = self.rows[self.arm], pl.col("score_arm") > pl.col("score")
         tests = (
+            pl.col("score_arm").is_null() & pl.col("status").is_not_null(),
             pl.col("task").is_in(row["regressed"]),
             pl.col("task").is_in(row["gained"]),
             ~passes("score", self.comparison.pass_at) & pl.col("score_arm").is_not_null(),
@@ -112,8 +136,9 @@ class Contrast:
                 after="score_arm",
                 outcome=outcome.cast(pl.Enum(OUTCOMES)),
                 a=pl.when(rose).then("worst").otherwise("best"),
-                b=pl.when(rose).then("best_arm").otherwise("worst_arm"),
+                b=pl.when(rose).then("best_arm").otherwise(pl.coalesce("worst_arm", "lost")),
             )
+            .join(families, "task", "left", maintain_order="left")
             .join(
                 explained.filter(arm=self.arm)
                 .unique("task")

@@ -200,6 +200,14 @@ def culprits(store: Snapshot, finding_id: str) -> list[dict[str, Any]]:
     return _rows(_whole(store, _CULPRITS), finding_id)
 
 
+def texts(store: Snapshot) -> pl.DataFrame:
+    """For each finding's `id`, the `text` of its spans in lower case."""
+    text = pl.col("content").drop_nulls().unique().str.join("\n").str.to_lowercase()
+    return store.once(
+        "evidence texts", lambda: _whole(store, _SPANS).group_by(id="finding_id").agg(text=text)
+    )
+
+
 def unscored(store: Snapshot, finding_id: str) -> int:
     return sum(row["runs"] for row in _rows(_whole(store, _UNSCORED), finding_id))
 

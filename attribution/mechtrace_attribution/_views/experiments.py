@@ -41,6 +41,13 @@ def blame(store: Snapshot, name: str) -> Blame:
     return _saved(_blame, folders[name])
 
 
+def findings_of(store: Snapshot, name: str) -> list[str]:
+    """The ids of those that a blame confirmed or gave rise to."""
+    return store.query(
+        "SELECT DISTINCT id FROM _confirmations WHERE blame = $name ORDER BY id", {"name": name}
+    )["id"].to_list()
+
+
 def began(name: str) -> datetime | None:
     """In UTC; unknown if the folder was renamed."""
     try:

@@ -6,6 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from mechtrace._interface import conventions, decoded, mapping
+from mechtrace_attribution._blame import expectations
 from mechtrace_attribution._queries.tree import with_placeholders
 from mechtrace_attribution._results import Verdict
 from mechtrace_attribution._views.snapshot import Snapshot
@@ -80,6 +82,20 @@ def suspects(store: Snapshot, run_id: str | None) -> dict[tuple[str, str | None]
 
 def verdicts(store: Snapshot, run_id: str) -> list[Verdict]:
     return [verdict for verdict in store.once("run verdicts", store.verdicts) if verdict.blamed_run == run_id]
+
+
+def rejected_by_default(store: Snapshot, run_id: str) -> tuple[str, ...]:
+    """What a blame or a case of the run takes for a wrong answer, if it is told nothing."""
+    return store._ask(expectations.old_values, run_id)
+
+
+def is_incomplete(store: Snapshot, run: dict[str, Any]) -> bool:
+    """Whether it has fewer reads or writes than it counted, or a span whose parent is missing."""
+    return bool(run["incomplete"] or (tree(store, run["run_id"]).spans["kind"] == "missing").any())
+
+
+def is_quarantined(span: dict[str, Any]) -> bool:
+    return bool(mapping(decoded(span["attributes"].get(conventions.INTERVENTION))).get("quarantined"))
 
 
 def withheld(store: Snapshot, span: dict[str, Any]) -> pl.DataFrame:

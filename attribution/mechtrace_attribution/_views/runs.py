@@ -1,15 +1,17 @@
 """The list of runs: one frame for each snapshot, which a request only filters, sorts and slices."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import polars as pl
 
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._triage import SETTLED
+from mechtrace_attribution._views import search
 from mechtrace_attribution._views.findings import board, until_triaged
 from mechtrace_attribution._views.snapshot import Snapshot
 
@@ -32,18 +34,39 @@ erred AS (
     SELECT run_id, span_id AS error_span_id, name || coalesce(': ' || error, '') AS error
     FROM spans WHERE failed AND run_id IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY run_id ORDER BY end_ns, start_ns DESC, span_id) = 1
+),
+torn AS (
+    SELECT DISTINCT c.run_id, true AS is_torn
+    FROM _spans c ANTI JOIN _spans p ON p.span_id = c.parent_id AND p.run_id = c.run_id
+    WHERE c.parent_id IS NOT NULL AND c.run_id IS NOT NULL AND c.is_root IS NOT TRUE AND c.kind <> 'score'
 )
 SELECT
     run_id, name, scope, coalesce(home, scope) AS home, start_time, duration_ms,
-    CASE WHEN NOT finished THEN 'unfinished' WHEN failed THEN 'failed' WHEN incomplete THEN 'incomplete'
-        ELSE 'finished' END AS status,
+    CASE WHEN NOT finished THEN 'unfinished' WHEN failed THEN 'failed'
+        WHEN incomplete OR is_torn THEN 'incomplete' ELSE 'finished' END AS status,
     if(isfinite(score), score, NULL) AS score, spans,
     errors, error, error_span_id, input, output, finding_ids, any_kinds,
     map_entries(try(from_json(labels, '"MAP(VARCHAR, VARCHAR)"'))) AS labels,
     lower(concat_ws(' ', run_id, name, scope, status, labels, error, input, output)) AS words
-FROM runs LEFT JOIN flagged USING (run_id) LEFT JOIN erred USING (run_id) LEFT JOIN _owners USING (scope)
+FROM runs LEFT JOIN flagged USING (run_id) LEFT JOIN erred USING (run_id)
+LEFT JOIN torn USING (run_id) LEFT JOIN _owners USING (scope)
 ORDER BY start_time DESC, run_id
 """
+
+# The ids of the runs that some filters keep.
+_SELECTIONS = {
+    # Shared memory has no runs of its own, so those that read or wrote it stand for them.
+    "shared": """
+        SELECT run_id FROM _events WHERE scope = $value UNION SELECT run_id FROM _links WHERE scope = $value
+    """,
+    "catalogue": "SELECT run_id FROM catalogues WHERE concat(agent, ' v', version) = $value",
+    "calls": """
+        SELECT run_id FROM _judged_calls GROUP BY run_id HAVING $value = CASE
+            WHEN bool_or(cause IN ('arguments', 'not_offered')) THEN 'invalid'
+            WHEN bool_and(cause = 'valid') THEN 'valid'
+        END
+    """,
+}
 
 Filters = Mapping[str, Sequence[str]]
 
@@ -52,6 +75,7 @@ Filters = Mapping[str, Sequence[str]]
 class RunList:
     """Both frames have `row`, a run's place from the newest."""
 
+    store: Snapshot
     runs: pl.DataFrame
     labels: pl.DataFrame  # row, key, value
     label_names: list[str]  # the most used first
@@ -103,13 +127,27 @@ class RunList:
                 tests.append(named & (pl.col("value") == rest[1:].strip()))
         return self.labels.filter(pl.any_horizontal(tests))["row"]
 
+    def _selected(self, selection: str, value: str) -> pl.Expr:
+        return pl.col("run_id").is_in(
+            self.store.query(_SELECTIONS[selection], {"value": value})["run_id"].implode()
+        )
+
     def _test(self, name: str, value: str) -> pl.Expr:
         match name:
             case "q":
-                words = [pl.col("words").str.contains(word, literal=True) for word in value.lower().split()]
-                return pl.all_horizontal(pl.lit(True), *words)
+                words = search.words_in(value)
+                tests = (
+                    pl.col("words").str.contains(word, literal=True) | pl.col("run_id").is_in(ids.implode())
+                    for word, ids in zip(words, search.runs_with(self.store, words), strict=True)
+                )
+                return pl.all_horizontal(pl.lit(True), *tests)
             case "scope":
-                return (pl.col("scope") == value) | (pl.col("home") == value)
+                is_theirs = (pl.col("scope") == value) | (pl.col("home") == value)
+                return (
+                    is_theirs if self.runs.select(is_theirs.any()).item() else self._selected("shared", value)
+                )
+            case "catalogue" | "calls":
+                return self._selected(name, value)
             case "status":
                 return pl.col(name) == value
             case "label":
@@ -119,7 +157,9 @@ class RunList:
             case "since":
                 return pl.col("start_time") >= _moment(value)
             case "until":
-                return pl.col("start_time") <= _moment(value)
+                # It lasts to the end of the minute, or of the second if one is given.
+                to_the_second = re.search(r"[T ]\d\d:\d\d:\d\d", value)
+                return pl.col("start_time") - timedelta(seconds=1 if to_the_second else 60) < _moment(value)
             case "min_score":
                 return pl.col("score") >= _number(value)
             case "max_score":
@@ -163,7 +203,7 @@ def _load(store: Snapshot) -> RunList:
     labels = labels.explode("labels").unnest("labels")
     outside = store.query("SELECT count(*) FROM _spans WHERE run_id IS NULL AND kind <> 'score'").item()
     kinds = store.query("SELECT DISTINCT kind FROM _findings ORDER BY kind")["kind"].to_list()
-    return RunList(runs, labels, _by_use(labels["key"]), _by_use(runs["home"]), kinds, outside)
+    return RunList(store, runs, labels, _by_use(labels["key"]), _by_use(runs["home"]), kinds, outside)
 
 
 def _by_use(values: pl.Series) -> list[str]:

@@ -13,7 +13,7 @@ from mechtrace_attribution._audit.inputs import removals_of
 from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._judges import overruling
-from mechtrace_attribution._queries import run_detail
+from mechtrace_attribution._queries import run_detail, scopes
 from mechtrace_attribution._store import reruns
 from mechtrace_attribution._store.manifest import Manifest
 
@@ -47,6 +47,9 @@ class Snapshot(Store):
     def findings_in(self, run_id: str) -> pl.DataFrame:
         return self._ask(run_detail.findings, run_id)
 
+    def unknown_scope(self, scope: str | None) -> str | None:
+        return self._ask(scopes.unknown, scope)
+
     def is_overruled(self, finding_id: str) -> bool:
         return self._ask(overruling.is_overruled, finding_id)
 
@@ -69,6 +72,10 @@ class Snapshot(Store):
     def inner(self, folder: Path) -> "Snapshot":
         """The store of one experiment or blame."""
         return self.once(("inner", folder), lambda: Snapshot(Store(folder, self._rules)))
+
+    def removals(self) -> object:
+        """Changes with each forget and prune."""
+        return self._results.inputs.removals
 
     def is_withdrawn(self) -> bool:
         """Whether a forget or prune has run since it was taken, or one of its files is gone or damaged."""

@@ -25,6 +25,8 @@ def report(
     from mechtrace_dashboards._interface import document
 
     def written(snapshot: Snapshot) -> tuple[ma.Audit, bytes]:
+        if problem := snapshot.unknown_scope(scope):
+            fail(problem)
         audit = with_state(snapshot.audit(scope=scope, since=since), snapshot)
         return audit, document(snapshot, audit, scope, since).encode(errors="replace")
 

@@ -8,7 +8,7 @@ from dash import html
 
 from mechtrace_attribution._interface import LANES, Life, Name, Snapshot, board, plural
 from mechtrace_attribution._interface import artifact as view
-from mechtrace_dashboards._pages import entries, marking, time_line, word_diff
+from mechtrace_dashboards._pages import entries, marking, next_steps, time_line, word_diff
 from mechtrace_dashboards._pages.figures import (
     UNKNOWN,
     Paging,
@@ -26,6 +26,7 @@ from mechtrace_dashboards._parts import (
     finding_url,
     notice,
     payload,
+    short_scope,
     shortened,
     state_badge,
     url,
@@ -39,7 +40,7 @@ def prepare(store: Snapshot) -> None:
 
 
 def render(store: Snapshot, query: Query) -> View:
-    store = store.holding(query["run"]) if "run" in query else store
+    outer, store = store, store.holding(query["run"]) if "run" in query else store
     name = Name(*(query.get(part, "") for part in ("scope", "channel", "source", "key")))
     life = view.life(store, name)
     if life.events.is_empty():
@@ -53,8 +54,11 @@ def render(store: Snapshot, query: Query) -> View:
             html.Div([badge(name.channel, name.channel), _heading(name.key)], className="title"),
             _about(name, life, totals, query),
             _findings(store, life.findings, query),
+            next_steps.quarantined(
+                store, name.scope, lambda one: (one["source"], one["key"]) == (name.source, name.key)
+            ),
             time_line.render(life, totals, query),
-            entries.render(store, name, query),
+            entries.render(store, name, query, is_own=store is outer),
             html.Div(
                 [_versions(store, life, query), _events(store, name, life, totals, query)],
                 className="abreast",
@@ -116,8 +120,7 @@ def _findings(store: Snapshot, findings: pl.Series, query: Query) -> View:
                 html.Span(one["message"], className="message"),
                 badge(one["evidence"]),
             ],
-            # The finding page knows only the outer store.
-            href=None if "run" in query else finding_url(one["id"]),
+            href=finding_url(one["id"], query.get("run")),
             className="finding",
         )
         for one in filter(None, map(board(store).finding, findings[paging.part]))
@@ -215,7 +218,9 @@ def _event(name: Name, row: dict[str, Any]) -> list[View]:
     run = [
         None if row["event"] is None else run_link(row["run_id"], row["span_id"]),
         badge("failed", "error") if row["run_failed"] else None,
-        badge(f"scope {row['run_scope'][:30]}") if row["run_scope"] not in (None, name.scope) else None,
+        badge(f"scope {short_scope(row['run_scope'], 30)}")
+        if row["run_scope"] not in (None, name.scope)
+        else None,
     ]
     event = [badge(*time_line.EVENT_NAMES[row["kind"]]), html.Small(", ".join(filter(None, what)))]
     if row["misled_run"] is not None:

@@ -27,14 +27,30 @@ def render(store: Snapshot, query: Query) -> View:
     verdict, scope = view.blame(store, query.get("id", ""))
     run, began = verdict.blamed_run, view.began(query["id"])
     within = run if run and store.holding(run) is not store else None
+    # A culprit that no finding had pointed to becomes one.
+    named = {name for one in verdict.culprits for name in one.findings}
+    raised = [
+        name
+        for name in view.findings_of(store.holding(run) if run else store, query["id"])
+        if name not in named
+    ]
     culprits = table(
-        ["Item", "Text", "Change in pass rate without it (95% interval)", "Confirms"],
-        [_culprit(one, scope, within) for one in verdict.culprits],
+        ["Item", "Text", "Change in pass rate (95% interval)", "Finding"],
+        [_culprit(one, scope, within, raised) for one in verdict.culprits],
     )
     paging = Paging(_PATH, query, "reruns", len(verdict.history), 100)
     reruns = table(
-        ["Rerun", "Withheld", "Score#", "Error", ""],
-        [_rerun(verdict, n, one) for n, one in enumerate(verdict.history[paging.part], paging.start + 1)],
+        [
+            "Rerun",
+            "Withheld, or put in (+)" if any(one.is_added for one in verdict.culprits) else "Withheld",
+            "Score#",
+            "Error",
+            "",
+        ],
+        [
+            _rerun(verdict, n, one, query)
+            for n, one in enumerate(verdict.history[paging.part], paging.start + 1)
+        ],
     )
     about = {
         "Run": run_link(run) if run else "none: a function was rerun",
@@ -65,23 +81,30 @@ def outcome_badge(verdict: Verdict) -> View:
     return badge(verdict.outcome.replace("_", " "), tone)
 
 
-def _culprit(one: Culprit, scope: str | None, within: str | None) -> list[View]:
+def _culprit(one: Culprit, scope: str | None, within: str | None, raised: list[str]) -> list[View]:
     href = url(
         "/artifact", scope=one.scope or scope, channel=one.channel, source=one.source, key=one.key, run=within
     )
     findings = [
-        html.Div(html.A(name, href=None if within else finding_url(name), className="mono"))
-        for name in one.findings
+        html.Div(html.A(name, href=finding_url(name, within), className="mono"))
+        for name in one.findings or raised
     ]
     return [
         [badge(one.channel, one.channel), one.key if one.channel == "prompt" else html.A(one.key, href=href)],
         html.Small("not kept") if one.excerpt is None else one.excerpt,
-        html.Span([interval(one.effect, one.ci, -1, 1), *estimate(one.effect, one.ci)], className="unbroken"),
+        html.Span(
+            [
+                interval(one.effect, one.ci, -1, 1),
+                *estimate(one.effect, one.ci),
+                html.Small(" with it" if one.is_added else " without it"),
+            ],
+            className="unbroken",
+        ),
         findings or html.Small("no finding"),
     ]
 
 
-def _rerun(verdict: Verdict, number: int, rerun: dict[str, Any]) -> list[View]:
+def _rerun(verdict: Verdict, number: int, rerun: dict[str, Any], query: Query) -> list[View]:
     run, found = rerun["run_id"], {one.key for one in verdict.culprits}
     keys = [
         html.B(f"{key} ") if key in found else f"{key} "
@@ -89,9 +112,13 @@ def _rerun(verdict: Verdict, number: int, rerun: dict[str, Any]) -> list[View]:
     ]
     rest = keys[_KEYS_SHOWN:]
     folded = html.Details([html.Summary(f"{len(rest):,} more"), *rest]) if rest else None
-    compared = run and verdict.blamed_run and url("/pair", a=verdict.blamed_run, b=run)
+    compared = (
+        run
+        and verdict.blamed_run
+        and url("/pair", a=verdict.blamed_run, b=run, blame=query["id"], reruns=query.get("reruns"))
+    )
     return [
-        [html.Small(number, className="ordinal"), run_link(run) if run else html.Small("not traced")],
+        [html.Small(number, className="ordinal"), run_link(run) if run else html.Small("no run")],
         html.Div([*keys[:_KEYS_SHOWN], folded], className="withheld-keys") if keys else html.Small("nothing"),
         figure(rerun["score"], "g"),
         rerun["error"],

@@ -6,30 +6,36 @@ from dash import html
 
 from mechtrace_attribution._interface import Name, Snapshot, entries, plural
 from mechtrace_dashboards._pages.figures import UNKNOWN, Paging, run_link, section, table
+from mechtrace_dashboards._pages.next_steps import quarantine_button
 from mechtrace_dashboards._parts import Query, View, badge, run_url, shortened, url
 
 _LINKS_SHOWN = 10
 
 
-def render(store: Snapshot, name: Name, query: Query) -> View:
+def render(store: Snapshot, name: Name, query: Query, *, is_own: bool) -> View:
+    """A store of reruns is not the user's own, and nothing can be quarantined in it."""
     found = entries.of_artifact(store, name)
     if found.is_empty():
         return None
     paging = Paging("/artifact", query, "entries", len(found), 10)
-    rows = [_row(entry, query) for entry in found[paging.part].iter_rows(named=True)]
-    listed = table(["Entry", "From", "Reads#", "Uses#", "Tokens#"], rows)
+    rows = [_row(entry, query, is_own) for entry in found[paging.part].iter_rows(named=True)]
+    listed = table(["Entry", "From", "Reads#", "Uses#", "Tokens#", ""], rows)
     about = "Sources and uses are inferred from their words"
     return section("Entries", listed, paging.footer("entries"), name="entries", about=about)
 
 
-def _row(entry: dict[str, Any], query: Query) -> list[View]:
+def origin(entry: dict[str, Any]) -> View:
+    text, span_id = entries.origin_of(entry), entry["origin_span_id"]
+    return html.A(text, href=run_url(entry["origin_run_id"], span_id)) if span_id else text
+
+
+def _row(entry: dict[str, Any], query: Query, is_own: bool) -> list[View]:
+    place = {"name": entry["key"], "scope": entry["scope"], "source": entry["source"], "entry": entry["text"]}
+    button = quarantine_button("Quarantine", **place) if is_own and entry["is_current"] else None
     text = [shortened(entry["text"], 200), " ", None if entry["is_current"] else badge("ended")]
-    origin: View = entries.origin_of(entry)
-    if entry["origin_span_id"]:
-        origin = html.A(origin, href=run_url(entry["origin_run_id"], entry["origin_span_id"]))
     uses = UNKNOWN if entry["uses"] is None else f"{entry['uses']:,}"
     tokens = f"{entry['tokens']:,}" if entry["prompts"] else UNKNOWN
-    return [[*text, _spread(entry, query)], origin, f"{entry['reads']:,}", uses, tokens]
+    return [[*text, _spread(entry, query)], origin(entry), f"{entry['reads']:,}", uses, tokens, button]
 
 
 def _spread(entry: dict[str, Any], query: Query) -> View:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import polars as pl
 from dash import html
 
 from mechtrace_attribution import Experiment
@@ -15,6 +16,7 @@ from mechtrace_dashboards._pages.figures import (
     figure,
     interval,
     remarks,
+    run_link,
     section,
     table,
 )
@@ -26,23 +28,31 @@ _TWO_MEASURES = (
     "that changed, and its p is corrected for the number of arms. So an interval can exclude zero while the "
     "test is unclear."
 )
-_TONES = {"better": "good", "gained": "good", "worse": "error", "regressed": "error"}
+_TONES = {"better": "good", "gained": "good", "worse": "error", "regressed": "error", OUTCOMES[0]: "error"}
+_ALWAYS_LISTED = ("gained", "regressed")
 
 
 def render(store: Snapshot, query: Query) -> View:
     one = view.experiment(store, query.get("id", ""))
     contrast = Contrast(one, query.get("against"), query.get("arm"), query.get("switches"))
-    overall, began = one.overall, view.began(query["id"])
+    overall, began, measured = one.overall, view.began(query["id"]), contrast.measures()
     about = {
         "Agent": html.Span(one.settings["agent"], title=one.settings["agent"]),
         "Began": began and f"{when(began)} UTC",
         "Trials": one.settings["trials"],
         "Episodes": f"{len(one.episodes):,}",
-        **{name.capitalize().replace("_", " "): overall[name] or None for name in UNFINISHED},
         **{
-            name.capitalize(): figure(overall[name])
+            name.capitalize().replace("_", " "): html.A(
+                f"{overall[name]:,}", href=url(_PATH, query, at="unfinished")
+            )
+            for name in UNFINISHED
+            if overall[name]
+        },
+        "Switches": contrast.switches if len(contrast.variants) > 1 else None,
+        **{
+            name.capitalize(): figure(measured[name])
             for name in ("delta", "noise", "pathway", "mech")
-            if name in overall
+            if name in measured
         },
     }
     judged = not contrast.of_tools
@@ -51,20 +61,24 @@ def render(store: Snapshot, query: Query) -> View:
         notes.append(f"{len(one.findings) - 5:,} more families took another channel; the table marks them.")
     title = [
         html.H1(f"Experiment on {one.settings['suite']}"),
-        families.verdict_badge(overall["verdict"]) if judged else None,
+        families.verdict_badge(overall["verdict"]) if judged and contrast.is_usual else None,
     ]
     return html.Div(
         [
             html.A("All experiments", href="/experiments", className="back"),
             html.Div(title, className="title"),
-            html.P(capital(overall["reason"]) + ".", className="lead") if judged else None,
+            html.P(capital(overall["reason"]) + ".", className="lead")
+            if judged and contrast.is_usual
+            else None,
             facts(about),
             remarks(notes),
             _arms(contrast, query, one.notes),
-            families.render(one, query) if judged else None,
+            families.render(one, contrast, query) if judged else None,
+            families.capabilities(one) if judged and contrast.is_usual else None,
             _calls(one, contrast),
             _tool_ablation(one) if contrast.of_tools else _ablation(one),
             _tasks(contrast, query),
+            _unfinished(one, query),
         ],
         className="column broad",
     )
@@ -204,12 +218,16 @@ def _tool_ablation(one: Experiment) -> View:
 def _tasks(contrast: Contrast, query: Query) -> View:
     if contrast.arm is None:
         return None
-    tasks, chosen = contrast.tasks(), query.get("show", "")
+    tasks, chosen, family = contrast.tasks(), query.get("show", ""), query.get("family")
+    tasks = tasks if family is None else tasks.filter(family=family)
+    every_family = (
+        {family: "", "All": url(_PATH, query, at="tasks", family=None, tasks=None)} if family else {}
+    )
     counts = dict(tasks["outcome"].value_counts().iter_rows())
     titles = {"": f"All {len(tasks):,}"} | {
         name: f"{capital(name)} {counts.get(name, 0):,}"
         for name in OUTCOMES
-        if name in counts or name in _TONES
+        if name in counts or name in _ALWAYS_LISTED
     }
     if chosen in OUTCOMES:
         tasks = tasks.filter(outcome=chosen)
@@ -220,10 +238,11 @@ def _tasks(contrast: Contrast, query: Query) -> View:
         if arm in contrast.rows
     }
     outcomes = {title: url(_PATH, query, at="tasks", show=name, tasks=None) for name, title in titles.items()}
-    rows = [_task(task, query["id"]) for task in tasks[paging.part].iter_rows(named=True)]
+    rows = [_task(task, query) for task in tasks[paging.part].iter_rows(named=True)]
     return section(
         f"Tasks: {contrast.arm} against {contrast.baseline}",
         choices("Arm", arms, contrast.arm),
+        choices("Family", every_family, family),
         choices("Show", outcomes, titles.get(chosen)),
         table(["Task", f"{contrast.baseline}#", f"{contrast.arm}#", "Outcome"], rows)
         if rows
@@ -234,8 +253,40 @@ def _tasks(contrast: Contrast, query: Query) -> View:
     )
 
 
-def _task(task: dict[str, Any], name: str) -> list[View]:
-    href = url("/pair", a=task["a"], b=task["b"], experiment=name) if task["a"] and task["b"] else None
+def _unfinished(one: Experiment, query: Query) -> View:
+    """An episode that was skipped, since a lesson before it did not finish, has no run."""
+    lost = one.episodes.filter(pl.col("status").is_in(["crashed", "timed_out"]))
+    paging = Paging(_PATH, query, "unfinished", len(lost), 25)
+    rows = [
+        [
+            row["task"],
+            " + ".join(filter(None, [row["arm"], row["switches"]])),
+            row["status"].replace("_", " "),
+            row["error"],
+            row["run_id"] and run_link(row["run_id"]),
+        ]
+        for row in lost[paging.part].iter_rows(named=True)
+    ]
+    listed = table(["Task", "Arm", "Status", "Error", "Run"], rows)
+    about = "They are left out of every score."
+    return (
+        section(
+            "Episodes that did not finish", listed, paging.footer("episodes"), name="unfinished", about=about
+        )
+        if rows
+        else None
+    )
+
+
+def _task(task: dict[str, Any], query: Query) -> list[View]:
+    href = url("/pair", query, id=None, a=task["a"], b=task["b"], experiment=query["id"])
+    href = (
+        href
+        if task["a"] and task["b"]
+        else url(_PATH, query, at="unfinished")
+        if task["outcome"] == OUTCOMES[0]
+        else ""
+    )
     outcome = [badge(task["outcome"], _TONES.get(task["outcome"], "plain"))]
     if task["mechanism"] not in (None, "unexplained"):
         outcome += [

@@ -9,7 +9,7 @@ from mechtrace_attribution._interface import Snapshot, plural, some
 from mechtrace_attribution._interface import experiments as view
 from mechtrace_dashboards._pages import blame, families
 from mechtrace_dashboards._pages.figures import Paging, figure, run_link, section, table
-from mechtrace_dashboards._parts import Query, View, badge, sentence, url, when
+from mechtrace_dashboards._parts import Query, View, badge, command, sentence, url, when
 
 FOLLOWS = True
 
@@ -25,7 +25,7 @@ def render(store: Snapshot, query: Query) -> View:
         query,
         (
             "An experiment tells whether memory helps, and how: ",
-            "mechtrace experiment suite.yaml --agent my_agent:agent",
+            command(store, "experiment", "suite.yaml", "--agent", "my_agent:agent"),
         ),
     )
     verdicts = _list(
@@ -36,7 +36,7 @@ def render(store: Snapshot, query: Query) -> View:
         query,
         (
             "Blame reruns a failure to find the items behind it: ",
-            "mechtrace blame RUN --agent my_agent:agent --expect TEXT",
+            command(store, "blame", "RUN", "--agent", "my_agent:agent", "--expect", "TEXT"),
         ),
     )
     return html.Div([experiments, verdicts], className="column broad")

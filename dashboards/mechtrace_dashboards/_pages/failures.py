@@ -2,16 +2,16 @@
 
 from typing import Any
 
-import polars as pl
 from dash import html
 
-from mechtrace_attribution._interface import Snapshot, evidence, overview
+from mechtrace_attribution._interface import Snapshot, evidence, overview, suspicion
 from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._parts import (
     View,
     finding_url,
     notice,
     run_url,
+    short_scope,
     shortened,
     state_badge,
     url,
@@ -39,38 +39,22 @@ def render(store: Snapshot) -> View:
 
 def _failures(store: Snapshot) -> list[tuple[dict[str, Any], dict[str, Any] | None]]:
     """The latest failed runs, each with the finding that best explains it."""
-
-    def explain() -> list[tuple[dict[str, Any], dict[str, Any] | None]]:
-        found = data.board(store).audit.findings.filter(
-            pl.col("failed_runs") > 0, pl.col("severity") != "hint"
-        )
-        found = found.sort(
-            pl.col("evidence") != "confirmed",
-            "severity",
-            pl.col("version_id").is_null(),
-            pl.col("evidence") != "observed",
-            maintain_order=True,
-        )
-        return [
-            (
-                run,
-                next(
-                    found.filter(pl.col("run_ids").list.contains(run["run_id"])).iter_rows(named=True), None
-                ),
-            )
-            for run in overview.failed_runs(store, _SHOWN).iter_rows(named=True)
-        ]
-
-    return store.once("failures", explain)
+    runs = overview.failed_runs(store, _SHOWN).to_dicts()
+    return store.once("failures", lambda: [(run, suspicion.suspect(store, run)) for run in runs])
 
 
 def _failure(store: Snapshot, run: dict[str, Any], finding: dict[str, Any] | None) -> View:
     # Triage changes within a snapshot, so the finding is looked up again.
     finding = finding and data.board(store).finding(finding["id"])
-    why = _why(store, run["run_id"], finding) if finding else [html.Small("No finding touches it.")]
+    why = _why(store, run["run_id"], finding) if finding else [html.Small("No finding bears on it.")]
     return html.Div(
         [
-            html.Small([html.Bdi(run["scope"]), f" · {run['start_time']:%Y-%m-%d %H:%M} UTC"]),
+            html.Small(
+                [
+                    html.Bdi(short_scope(run["scope"]), title=run["scope"]),
+                    f" · {run['start_time']:%Y-%m-%d %H:%M} UTC",
+                ]
+            ),
             html.A(run["input"] or run["name"], href=run_url(run["run_id"]), className="asked"),
             html.Span(run["output"], className="answered") if run["output"] else None,
             *why,

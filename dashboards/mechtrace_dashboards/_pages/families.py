@@ -6,7 +6,7 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Experiment
-from mechtrace_attribution._interface import some
+from mechtrace_attribution._interface import Contrast, some
 from mechtrace_dashboards._pages.figures import (
     Paging,
     attributes,
@@ -15,8 +15,9 @@ from mechtrace_dashboards._pages.figures import (
     section,
     table,
 )
-from mechtrace_dashboards._parts import Query, View, badge, capital
+from mechtrace_dashboards._parts import Query, View, badge, capital, url
 
+_MEASURES = ("Verdict", "Delta#", "Noise#", "Pathway#", "Mech#")
 _VERDICTS = {
     "supported": ("\u25cf", "good"),
     "unsupported": ("\u25b2", "warning"),
@@ -32,8 +33,33 @@ def verdict_badge(verdict: str | None) -> View:
     return badge(f"{sign} {verdict.replace('_', ' ')}", tone)
 
 
-def render(one: Experiment, query: Query) -> View:
-    return html.Div([_plot(one.families), _table(one, query)], className="plotted")
+def render(one: Experiment, contrast: Contrast, query: Query) -> View:
+    """Verdicts are saved only for the agent with every switch on."""
+    listed = _table(one, contrast, query)
+    return html.Div([_plot(one.families), listed], className="plotted") if contrast.is_usual else listed
+
+
+def capabilities(one: Experiment) -> View:
+    arms = list(one.overall["arms"])
+    rows = [
+        [
+            row["name"],
+            verdict_badge(row["verdict"]),
+            *_measures(row),
+            *(figure(row["arms"].get(arm)) for arm in arms),
+        ]
+        for row in [*one.capabilities.to_dicts(), {"name": "all", **one.overall}]
+    ]
+    listed = table(["Capability", *_MEASURES, *_headings(arms)], rows)
+    return section("Capabilities", listed, name="capabilities") if len(one.families) > 1 else None
+
+
+def _measures(row: dict[str, Any]) -> list[str]:
+    return [figure(row["delta"], "+.2f"), *(figure(row[name]) for name in ("noise", "pathway", "mech"))]
+
+
+def _headings(arms: list[str]) -> list[str]:
+    return [f"{arm.replace('_', ' ')}#" for arm in arms]
 
 
 def _plot(families: pl.DataFrame) -> View:
@@ -91,23 +117,32 @@ def _spot(families: list[dict[str, Any]], low: int) -> View:
     )
 
 
-def _table(one: Experiment, query: Query) -> View:
-    families, about = one.families, "With every switch on" if len(one.ablation) else None
-    paging, rows = Paging("/experiment", query, "families", len(families), 30), []
-    for family in families[paging.part].iter_rows(named=True):
+def _table(one: Experiment, contrast: Contrast, query: Query) -> View:
+    arms, scores = one.settings["arms"], contrast.family_scores()
+    paging, rows = Paging("/experiment", query, "families", len(one.families), 30), []
+    for family in one.families[paging.part].iter_rows(named=True):
         flags = [badge(f"took {family['wrong_channel']}", "warning")] if family["wrong_channel"] else []
         flags += [badge(f"{arm} leaked", "error") for arm in family["leaked"]]
         why = None if family["verdict"] == "supported" else html.Small(capital(family["reason"]))
+        tasks = url("/experiment", query, at="tasks", family=family["name"], tasks=None, show=None)
+        name = [
+            html.Div(html.A(family["name"], href=tasks, title="Its tasks")),
+            html.Small(f"{family['capability']}, by {family['channel']}", className="unbroken"),
+        ]
+        judged = [[html.Div([verdict_badge(family["verdict"]), *flags]), why], *_measures(family)]
         rows.append(
-            [
-                [
-                    html.Div(family["name"]),
-                    html.Small(f"{family['capability']}, by {family['channel']}", className="unbroken"),
-                ],
-                [html.Div([verdict_badge(family["verdict"]), *flags]), why],
-                figure(family["delta"], "+.2f"),
-                *(figure(family[name]) for name in ("noise", "pathway", "mech")),
-            ]
+            [name, *judged * contrast.is_usual, *(figure(scores.get((family["name"], arm))) for arm in arms)]
         )
-    listed = table(["Family", "Verdict", "Delta#", "Noise#", "Pathway#", "Mech#"], rows)
-    return section("Families", listed, paging.footer("families"), name="families", about=about)
+    listed = table(["Family", *_MEASURES * contrast.is_usual, *_headings(arms)], rows)
+    about = (
+        "With every switch on"
+        if contrast.is_usual
+        else f"Switches: {contrast.switches}. Verdicts are given only with every switch on."
+    )
+    return section(
+        "Families",
+        listed,
+        paging.footer("families"),
+        name="families",
+        about=about if len(one.ablation) else None,
+    )

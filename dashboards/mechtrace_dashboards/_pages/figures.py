@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import html
 
-from mechtrace_dashboards._parts import Query, View, run_url, url, when
+from mechtrace_dashboards._parts import Query, View, run_url, shortened, url, when
 
 UNKNOWN = "n/a"
 
@@ -31,7 +31,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[View]]) -> View:
         html.Tr([html.Td(cell, className=style) for cell, style in zip(row, styles, strict=True)])
         for row in rows
     ]
-    return html.Table([html.Thead(html.Tr(head)), html.Tbody(body)], className="tabular")
+    return html.Div(
+        html.Table([html.Thead(html.Tr(head)), html.Tbody(body)], className="tabular"), className="scrolls"
+    )
 
 
 def choices(label: str, links: dict[str, str], chosen: str | None) -> View:
@@ -101,7 +103,7 @@ def remarks(notes: Iterable[str]) -> View:
 
 
 def run_link(run_id: str | None, span_id: str | None = None) -> View:
-    text = "outside any run" if run_id is None else run_id if len(run_id) <= 20 else f"{run_id[:19]}\u2026"
+    text = "outside any run" if run_id is None else shortened(run_id, 22)
     return html.A(text, href=run_url(run_id, span_id), className=run_id and "mono", title=run_id)
 
 

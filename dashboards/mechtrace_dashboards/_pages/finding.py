@@ -1,19 +1,22 @@
 """One finding: where its item came from, what changed, which runs it reached, and each span that shows it."""
 
+import itertools
 from typing import Any
 
 from dash import html
 
-from mechtrace_attribution._interface import Evidence, Snapshot, evidence
+from mechtrace_attribution._interface import Evidence, Snapshot, evidence, quarantine, suspicion
 from mechtrace_attribution._interface import findings as data
-from mechtrace_dashboards._pages import marking, triage
+from mechtrace_dashboards._pages import marking, next_steps, triage
 from mechtrace_dashboards._parts import (
     Query,
     View,
     advice,
     badge,
+    command,
     facts,
     finding_title,
+    finding_url,
     in_run,
     notice,
     payload,
@@ -24,6 +27,7 @@ from mechtrace_dashboards._parts import (
     when,
 )
 
+_RELATED = 5
 _MEANINGS = {
     "regressed": "Resolved on {} UTC, and it has shown again since.",
     "resolved": "Resolved on {} UTC. It comes back if it shows again.",
@@ -36,25 +40,56 @@ def prepare(store: Snapshot) -> None:
 
 
 def render(store: Snapshot, query: Query) -> View:
-    finding = data.board(store).finding(query.get("id", ""))
-    if store.is_overruled(query.get("id", "")):
-        undo = f"mechtrace overrule {query['id']} --undo"
+    finding_id, holder = query.get("id", ""), store.holding(query["run"]) if "run" in query else store
+    finding = data.board(holder).finding(finding_id)
+    if holder.is_overruled(finding_id):
+        undo = command(store, "overrule", finding_id, "--undo")
         return notice(f"This judgement was marked as wrong: both entries hold. To take that back, run {undo}")
     if finding is None:
         return notice("No finding has this id. Spans that arrived since may have explained it.")
-    shown = evidence.of(store, finding["id"])
+    shown = evidence.of(holder, finding_id)
     states = ["open"] if finding["triage"] in ("resolved", "ignored") else ["resolved", "ignored"]
-    marks: dict[str, Any] = {"data-finding": finding["id"]}
+    marks: dict[str, Any] = {"data-finding": finding_id}
     controls = triage.controls(states + [triage.OVERRULE] * bool(finding["judge"]), finding["note"])
+    others = [
+        html.P(
+            ["Same incident: ", html.A(one["title"], href=finding_url(one["id"], query.get("run")))],
+            className="notice",
+        )
+        for one in data.board(holder).same_incident(finding_id)[:_RELATED]
+    ]
+    chain, *rest = proof(holder, finding, shown, html.H2, query.get("run"))
+    is_own = holder is store  # nothing is decided about the findings among reruns
     return html.Div(
         [
             html.A("All findings", href="/findings", className="back"),
             *heading(finding, shown, html.H1),
-            html.Div(controls, className="triage toolbar", **marks),
-            *proof(finding, shown, html.H2, query.get("run")),
+            *others,
+            html.Div(controls, className="triage toolbar", **marks) if is_own else None,
+            chain,
+            *(_next(store, finding, shown, query) if is_own else ()),
+            *rest,
         ],
         className="column",
     )
+
+
+def _next(store: Snapshot, finding: dict[str, Any], shown: Evidence, query: Query) -> list[View]:
+    failed = [run for run in _in_order(store, finding, shown, query.get("run")) if run["failed"]]
+    steps = []
+    if failed and not store.pruned([failed[0]["run_id"]]) and suspicion.bears_on(store, finding, failed[0]):
+        steps.append(next_steps.of_run(store, failed[0]))
+    if finding["active"] and quarantine.helps_with(finding):
+        listed = next_steps.quarantined(store, None, lambda one: one["finding"] == finding["id"])
+        about = html.Small(
+            " An agent that calls mt.init(quarantine=True) stops receiving what this objects to."
+        )
+        steps.append(
+            listed or html.Div([next_steps.quarantine_button("Quarantine", name=finding["id"]), about])
+        )
+    if shown.blames:
+        steps.append(html.A("The blame that confirmed it", href=url("/blame", id=shown.blames[-1])))
+    return [html.H2("Next steps"), *steps] if steps else []
 
 
 def heading(finding: dict[str, Any], shown: Evidence, level: Any) -> list[View]:
@@ -89,14 +124,16 @@ def heading(finding: dict[str, Any], shown: Evidence, level: Any) -> list[View]:
     ]
 
 
-def proof(finding: dict[str, Any], shown: Evidence, level: Any, run_id: str | None = None) -> list[View]:
+def proof(
+    store: Snapshot, finding: dict[str, Any], shown: Evidence, level: Any, run_id: str | None = None
+) -> list[View]:
     steps, previous = [], None
     for span in shown.spans:
         steps.append(_step(span, repeats=(span["role"], span["content"]) == previous))
         previous = (span["role"], span["content"])
     total = shown.spans[0]["total"] if shown.spans else 0
     return [
-        _chain(finding, shown, run_id),
+        _chain(store, finding, shown, run_id),
         *_change(finding, shown, level),
         *_effects(finding, shown, level),
         level("What happened"),
@@ -116,12 +153,24 @@ def _decision(finding: dict[str, Any]) -> View:
     return html.P([state_badge(finding | {"state": finding["triage"]}), meaning], className="decision")
 
 
-def _chain(finding: dict[str, Any], shown: Evidence, run_id: str | None) -> View:
-    """The write, the read and a run, side by side: the run asked for, or the latest, failed ones first."""
+def _in_order(
+    store: Snapshot, finding: dict[str, Any], shown: Evidence, run_id: str | None
+) -> list[dict[str, Any]]:
+    """The run that was asked for; or else the latest runs, led by one whose failure the finding bears on."""
+    if asked := [run for run in shown.runs if run["run_id"] == run_id]:
+        return asked
+    failed = (
+        run for run in shown.runs[:_RELATED] if run["failed"] and suspicion.bears_on(store, finding, run)
+    )
+    return [*itertools.islice(failed, 1), *shown.runs]
+
+
+def _chain(store: Snapshot, finding: dict[str, Any], shown: Evidence, run_id: str | None) -> View:
+    """The write, the read and the run's outcome, side by side. A failure that is unrelated is not drawn."""
     if (origin := shown.origin()) is None:
         return None
-    asked = [run for run in shown.runs if run["run_id"] == run_id]
-    run = next((run for run in asked or shown.runs if run["run_id"] != origin["run_id"]), None)
+    runs = _in_order(store, finding, shown, run_id)
+    run = next((run for run in runs if run["run_id"] != origin["run_id"]), None)
     if run is None:
         return None
     wrote = html.A(in_run(origin["run_id"]), href=run_url(origin["run_id"], origin["span_id"]))
@@ -139,13 +188,14 @@ def _chain(finding: dict[str, Any], shown: Evidence, run_id: str | None) -> View
             f"{when(run['start_time'])} UTC",
         ),
     )
-    return html.Ol(
-        [
-            html.Li([html.Div(top), html.P(text), html.Small(foot)], className=name)
-            for name, top, text, foot in links
-        ],
-        className="chain",
-    )
+    boxes = [
+        html.Li([html.Div(top), html.P(text), html.Small(foot)], className=name)
+        for name, top, text, foot in links
+    ]
+    if run["failed"] and not suspicion.bears_on(store, finding, run):
+        apart = notice("That run failed, with no sign that this item had to do with it.")
+        return html.Div([html.Ol(boxes[:2], className="chain"), apart])
+    return html.Ol(boxes, className="chain")
 
 
 def _carrier(finding: dict[str, Any], shown: Evidence, run: dict[str, Any]) -> tuple[View, View, View]:

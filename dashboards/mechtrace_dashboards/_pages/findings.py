@@ -3,35 +3,42 @@
 import json
 from typing import Any
 
-from dash import Dash, dcc, html
+from dash import dcc, html
 
 from mechtrace_attribution._interface import Snapshot, plural
 from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._pages import triage
-from mechtrace_dashboards._pages.routes import Current
-from mechtrace_dashboards._parts import Query, View, badge, finding_url, notice, state_badge, state_name, url
+from mechtrace_dashboards._parts import (
+    Query,
+    View,
+    badge,
+    capital,
+    finding_url,
+    notice,
+    short_scope,
+    state_badge,
+    state_name,
+    url,
+)
 
 _PAGE = 25
 _VALUES_SHOWN = {"scope": 8, "channel": 8}
+_VALUES_FOLDED = 200
 _STATES = ("regressed", "resolved", "ignored", data.FIXED)
 
 
-def register(app: Dash, current: Current) -> None:
-    triage.add_route(app, current)
-
-
 def render(store: Snapshot, query: Query) -> View:
-    every = data.board(store).audit.findings
     filters = {name: query[name] for name in data.FILTERS if name in query}
+    every = data.searchable(store, filters)
     found = data.matching(every, filters)
     last = max(len(found) - 1, 0) // _PAGE + 1
     asked = query.get("page", "")
     page = min(max(int(asked), 1), last) if asked.isdecimal() and len(asked) < 10 else 1
     rows = [_row(row) for row in found.slice((page - 1) * _PAGE, _PAGE).iter_rows(named=True)]
     everything = html.A(f"See all {len(every):,}.", href=url("/findings", state="all"))
-    nothing = html.P(
-        ["No finding matches. ", everything] if len(every) else "No findings.", className="notice"
-    )
+    unknown = None if rows else store.unknown_scope(filters.get("scope"))
+    why = f"{capital(unknown)} " if unknown else "No finding matches. "
+    nothing = html.P([why, everything] if len(every) else "No findings.", className="notice")
     marks: dict[str, Any] = {"data-query": json.dumps(filters), "data-count": len(found)}
     listing = html.Section(
         [_toolbar(len(found)), *rows, _pager(filters, page, last, len(found))] if rows else nothing,
@@ -47,12 +54,17 @@ def render(store: Snapshot, query: Query) -> View:
     )
 
 
-def link(finding: dict[str, Any]) -> View:
-    """A finding in one row of the overview."""
+def link(finding: dict[str, Any], followers: list[dict[str, Any]]) -> View:
+    """A finding in one row of the overview, with the others of its incident."""
+    titles = dict.fromkeys(one["title"] for one in followers)
+    also = [html.Small(f"Same incident: {title}", className="also") for title in titles]
     return html.A(
         [
-            html.Span([html.B(html.Bdi(finding["scope"])), html.Code(finding["key"])], className="where"),
-            html.Span([state_badge(finding), finding["message"]], className="message"),
+            html.Span(
+                [html.B(html.Bdi(short_scope(finding["scope"], 18))), html.Code(finding["key"])],
+                className="where",
+            ),
+            html.Span([state_badge(finding), finding["message"], *also], className="message"),
             html.Small(_touched(finding)),
         ],
         href=finding_url(finding["id"]),
@@ -90,7 +102,7 @@ def _row(finding: dict[str, Any]) -> View:
     about = [
         badge(finding["severity"], finding["severity"]),
         state_badge(finding),
-        html.B(html.Bdi(finding["scope"])),
+        html.B(html.Bdi(short_scope(finding["scope"], 40)), title=finding["scope"]),
         html.Code(finding["kind"]),
         html.Small(finding["evidence"]),
         html.Small(f"{_touched(finding)} · last {finding['last_seen']:%Y-%m-%d %H:%M}", className="last"),
@@ -130,9 +142,18 @@ def _facets(counts: dict[str, dict[str, int]], filters: Query) -> list[View]:
     parts = []
     for name, values in counts.items():
         limit = _VALUES_SHOWN.get(name, len(values))
-        parts += [html.H3(name)] * bool(values)
-        parts += [_facet(name, value, values[value], filters) for value in list(values)[:limit]]
-        parts += [notice(f"{len(values) - limit:,} more: search for one")] * (len(values) > limit)
+        ordered = sorted(values, key=lambda value: name == "scope" and value != filters.get(name))
+        shown, rest = ordered[:limit], sorted(ordered[limit : limit + _VALUES_FOLDED])
+        links = [[_facet(name, value, values[value], filters) for value in part] for part in (shown, rest)]
+        unlisted = [notice("Search for any other by its whole name.")] * (
+            len(values) > limit + _VALUES_FOLDED
+        )
+        more = (
+            html.Details([html.Summary(f"{len(values) - limit:,} more"), *links[1], *unlisted])
+            if rest
+            else None
+        )
+        parts += [html.Div([html.H3(name), *links[0], more])] * bool(values)
     return parts
 
 
@@ -145,7 +166,10 @@ def _facet(name: str, value: str, count: int, filters: Query) -> View:
     marks: dict[str, Any] = {"aria-current": "true"} if chosen else {}
     shown = state_name(value) if name == "state" else value
     return html.A(
-        [html.Span(shown), html.Small(f"{count:,}")], href=url("/findings", target), title=shown, **marks
+        [html.Span(short_scope(shown)), html.Small(f"{count:,}")],
+        href=url("/findings", target),
+        title=shown,
+        **marks,
     )
 
 

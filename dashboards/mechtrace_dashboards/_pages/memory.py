@@ -7,16 +7,18 @@ from dash import html
 
 from mechtrace_attribution._interface import Snapshot, artifact
 from mechtrace_attribution._interface import memory as view
+from mechtrace_dashboards._pages import next_steps
 from mechtrace_dashboards._pages.figures import Paging, attributes, choices, run_link, section, table, when_ns
-from mechtrace_dashboards._parts import Query, View, badge, facts, notice, url
+from mechtrace_dashboards._parts import Query, View, badge, facts, notice, short_run, short_scope, url
 
 _PATH = "/memory"
 _EXCERPT, _SCOPES_SHOWN = 300, 10
 _PRUNED = "This run was pruned. Only the items whose lineage was kept are shown."
+_EMPTY = "In the off arm, each episode starts with an empty folder, and every read is withheld."
 _PARTS = {
     "outside": (
         "Read by this run, though not held",
-        "Replaced or deleted before, of another scope, or written meanwhile",
+        "Replaced or deleted before, of another scope, or changed meanwhile",
     ),
     "written": ("Written by this run", None),
     "held": ("Held when the run began", "What the run read or changed comes first"),
@@ -55,6 +57,8 @@ def render(store: Snapshot, query: Query) -> View:
             facts(about),
             html.Div([_stop(one, moment, pruned) for one in stops], className="stops"),
             notice(_PRUNED) if run["run_id"] in pruned else None,
+            notice(_EMPTY) if moment.starts_empty else None,
+            next_steps.quarantined(own, scope, lambda _: True),
             *(_part(own, moment, standing, here, within) for standing in _PARTS),
             html.Small("An item that no traced write or read had touched by then cannot be shown."),
         ],
@@ -64,16 +68,19 @@ def render(store: Snapshot, query: Query) -> View:
 
 def _scopes(store: Snapshot, chosen: str) -> View:
     scopes = view.scopes(store)
-    links = {scope: url(_PATH, scope=scope) for scope in sorted({chosen, *scopes.head(_SCOPES_SHOWN)})}
+    shown = sorted({chosen, *scopes.head(_SCOPES_SHOWN)})
+    short = [short_scope(scope, 32) for scope in shown]
+    names = dict(zip(shown, short if len(set(short)) == len(short) else shown, strict=True))
+    links = {names[scope]: url(_PATH, scope=scope) for scope in shown}
     if (rest := len(scopes) - len(links)) > 0:
         links[f"{rest:,} more, under Runs"] = "/runs"
-    return choices("Scope", links, chosen)
+    return choices("Scope", links, names[chosen])
 
 
 def _stop(run: dict[str, Any], moment: view.Moment, pruned: set[str]) -> View:
     current = attributes({"aria-current": "true" if run is moment.run else None})
     label = [
-        html.Span(run["run_id"][:8], className="mono"),
+        html.Span(short_run(run["run_id"]), className="mono", title=run["run_id"]),
         badge("pruned") if run["run_id"] in pruned else badge("failed", "error") if run["failed"] else None,
     ]
     href = url(_PATH, scope=moment.scope, run=run["run_id"])
@@ -109,9 +116,10 @@ def _item(item: dict[str, Any], scope: str, within: str | None) -> list[View]:
     marks = [
         badge(text, tone)
         for text, tone, holds in (
-            (f"scope {item['scope'][:30]}", "error", scope not in (item["scope"], item["home"])),
-            (item["scope"][:30], "plain", item["scope"] != scope == item["home"]),
+            (f"scope {short_scope(item['scope'], 30)}", "error", scope not in (item["scope"], item["home"])),
+            (short_scope(item["scope"], 30), "plain", item["scope"] != scope == item["home"]),
             ("out of date", "error", item["gone"] and item["channel"] != "session"),
+            ("withheld", "warning", item["withheld"]),
             ("offered", "plain", item["opened"] is False),
             ("read", "llm", item["opened"]),
             ("used", "good", item["used"]),

@@ -11,6 +11,7 @@ from mechtrace_dashboards._parts import (
     Query,
     View,
     advice,
+    command,
     finding_title,
     notice,
     state_name,
@@ -20,12 +21,14 @@ from mechtrace_dashboards._parts import (
 FOLLOWS = True
 
 _SHOWN = 3
-_WAYS_IN = {
-    "Import an agent's logs": "mechtrace import ~/.claude/projects   # or Hermes, Codex, OTLP files",
-    "Trace your own agent": 'import mechtrace as mt\nmt.init()\n\nwith mt.run(scope="alice"):\n    ...',
-    "Send OpenTelemetry spans": "Point any OTLP/HTTP exporter at this page's address, path /v1/traces.",
-    "Or try the reference agent": "mechtrace demo --store .demo",
-}
+_SNIPPET = """import mechtrace as mt
+
+mt.init({store!r})
+
+with mt.run(scope="alice"), mt.memory_write(key="form", content="Use form B-42"):
+    pass  # save it here
+with mt.run(scope="alice"), mt.memory_read(key="form") as read:
+    form = read.returned("Use form B-42")  # what your store gave"""
 
 
 def prepare(store: Snapshot) -> None:
@@ -36,7 +39,7 @@ def render(store: Snapshot, query: Query) -> View:
     board = data.board(store)
     audit = board.audit
     if not audit.spans:
-        ways = [part for name, text in _WAYS_IN.items() for part in (html.H2(name), html.Pre(text))]
+        ways = [part for name, text in _ways_in(store).items() for part in (html.H2(name), html.Pre(text))]
         opening = [
             html.H1("Every run was pruned" if audit.pruned_writes else "This store is empty"),
             notice("Spans show here as they arrive."),
@@ -47,8 +50,8 @@ def render(store: Snapshot, query: Query) -> View:
         return findings.render(
             store, {"kind": kind, "cause": cause} | ({"state": data.FIXED} if fixed else {})
         )
-    urgent = [_card(group) for group in board.groups if group.findings["severity"][0] != "hint"]
-    hints = [_card(group) for group in board.groups if group.findings["severity"][0] == "hint"]
+    urgent = [_card(board, group) for group in board.groups if group.findings["severity"][0] != "hint"]
+    hints = [_card(board, group) for group in board.groups if group.findings["severity"][0] == "hint"]
     has_writes = audit.writes or audit.pruned_writes
     nothing = "No open findings." if has_writes else "No memory or skill write was traced: little to check."
     size = ", ".join(plural(getattr(audit, f"{noun}s"), noun) for noun in ("run", "span", "write", "read"))
@@ -80,6 +83,16 @@ def render(store: Snapshot, query: Query) -> View:
     )
 
 
+def _ways_in(store: Snapshot) -> dict[str, str]:
+    logs = command(store, "import").replace(" import ", " import ~/.claude/projects ", 1)
+    return {
+        "Import an agent's logs": f"{logs}   # or Hermes, Codex, OTLP files",
+        "Trace your own agent": _SNIPPET.format(store=str(store.path.absolute())),
+        "Send OpenTelemetry spans": "Point any OTLP/HTTP exporter at this page's address, path /v1/traces.",
+        "Or try the reference agent, in a store of its own": "mechtrace demo --store .demo",
+    }
+
+
 def _headline(board: data.Board) -> str:
     counts = {"error": 0, "warning": 0, "hint": 0}
     for group in board.groups:
@@ -92,7 +105,7 @@ def _headline(board: data.Board) -> str:
 def _unchecked(audit: Audit) -> View:
     count = sum(not one["checked"] for one in audit.coverage.values())
     said = f"{count} of {len(audit.coverage)} kinds not checked"
-    return html.A(said, href="#coverage", className="aside-link") if count else None
+    return html.A(said, href=url("/", at="coverage"), className="aside-link") if count else None
 
 
 def _states(found: pl.DataFrame) -> list[View]:
@@ -108,7 +121,7 @@ def _states(found: pl.DataFrame) -> list[View]:
     ]
 
 
-def _card(group: data.Group) -> View:
+def _card(board: data.Board, group: data.Group) -> View:
     first, size = group.findings.row(0, named=True), len(group.findings)
     if first["evidence"] == "confirmed":  # that is said of the group only if it holds for each
         first["evidence"] = group.findings["evidence"].max()
@@ -119,7 +132,10 @@ def _card(group: data.Group) -> View:
             html.Div(
                 [finding_title(first, html.H2), html.Small(touched if group.runs else "")], className="top"
             ),
-            *map(findings.link, group.findings.head(_SHOWN).iter_rows(named=True)),
+            *(
+                findings.link(one, board.followers_of(one["id"]))
+                for one in group.findings.head(_SHOWN).iter_rows(named=True)
+            ),
             html.A(f"All {size:,} in this group", href=everyone, className="more") if size > _SHOWN else None,
             advice(first),
         ],

@@ -24,13 +24,12 @@ def render(store: Snapshot, query: Query) -> View:
     opens_at = max(0, (pair.first or 0) - _LEAD)
     paging = Paging(_PATH, query, "from", len(pair.rows), _SHOWN, default=opens_at)
     rows = [_row(pair, place) for place in range(paging.start, paging.end)]
-    back = url("/experiment", at="tasks", id=query["experiment"]) if "experiment" in query else None
     heads = html.Div(
         [_head(run, other) for run, other in (pair.runs, pair.runs[::-1])], className="pair-row pair-heads"
     )
     return html.Div(
         [
-            html.A("The experiment", href=back, className="back") if back else None,
+            _back(query),
             html.H1("Two runs, side by side"),
             html.P(_summary(pair), className="lead"),
             _elsewhere(pair, paging, query),
@@ -38,6 +37,21 @@ def render(store: Snapshot, query: Query) -> View:
         ],
         className="column broad",
     )
+
+
+def _back(query: Query) -> View:
+    """The page that led here gave its own address along."""
+    state = {
+        name: value
+        for name, value in query.items()
+        if name not in ("a", "b", "from", "at", "experiment", "blame")
+    }
+    for kind, section in (("experiment", "tasks"), ("blame", "reruns")):
+        if kind in query:
+            return html.A(
+                f"The {kind}", href=url(f"/{kind}", state, at=section, id=query[kind]), className="back"
+            )
+    return None
 
 
 def _summary(pair: Pair) -> str:

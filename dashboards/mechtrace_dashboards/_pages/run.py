@@ -1,19 +1,21 @@
-"""One run: its call tree with timing bars, drawn by assets/run.js, beside a pane for the selected span."""
+"""One run: its conversation, its call tree and the selected span, which assets/run.js fills in."""
 
 import json
 from typing import Any
 
 import polars as pl
-from dash import Dash, Input, Output, dcc, html
-from flask import Response
+from dash import Dash, dcc, html
+from flask import Response, jsonify
 
-from mechtrace_attribution import MechtraceError, SpanDetail, Verdict
-from mechtrace_attribution._interface import Snapshot, plural
+from mechtrace_attribution import SpanDetail, Verdict
+from mechtrace_attribution._interface import Snapshot, case_text, plural, search
+from mechtrace_attribution._interface import conversation as chat
 from mechtrace_attribution._interface import run as view
-from mechtrace_dashboards._pages import run_markdown, span_pane, span_payloads
-from mechtrace_dashboards._pages.figures import figure
+from mechtrace_dashboards._markup import markup
+from mechtrace_dashboards._pages import conversation, next_steps, run_markdown, span_pane, span_payloads
+from mechtrace_dashboards._pages.figures import attributes, figure
 from mechtrace_dashboards._pages.routes import Current, add_route, hand_to_script, text
-from mechtrace_dashboards._parts import Query, View, badge, duration, facts, notice, sentence, url, when
+from mechtrace_dashboards._parts import Query, View, badge, duration, facts, notice, url, when
 from mechtrace_dashboards._pruned import unlinked
 
 _COLUMNS = (
@@ -29,37 +31,44 @@ def register(app: Dash, current: Current) -> None:
     add_route(app, current, "/_run.json", _columns)
     add_route(app, current, "/_run.md", _markdown)
     add_route(app, current, "/_span.txt", _whole_text)
+    add_route(app, current, "/_span.json", _pane)
+    add_route(app, current, "/_chat.json", _chat)
+    add_route(app, current, "/_search.json", _search)
+    add_route(app, current, "/_case.yaml", _case)
     hand_to_script(app, "tree")
-
-    @app.callback(Output("detail", "children"), Input("chosen-span", "data"), prevent_initial_call=True)
-    def show_span(chosen: Query) -> View:
-        try:
-            store = _holder(current(), chosen.get("id"))
-            if chosen["kind"] == "missing":
-                return span_pane.missing(chosen["span"])
-            return unlinked(store, span_pane.render(store, _span(store, chosen)))
-        except MechtraceError as error:
-            return notice(sentence(error))
 
 
 def render(store: Snapshot, query: Query) -> View:
     holder = _holder(store, query.get("id"))
-    run = holder.run(query["id"]) if "id" in query else None
+    run = _run(holder, query["id"]) if "id" in query else None
     if run is None:
         about = [notice("No run was open when these began, so they belong to none.")]
     else:
         about = [_about(holder, run), *map(_verdict, view.verdicts(store, run["run_id"]))]
+        steps = html.Summary("Next steps: blame this run, or keep it as a case")
+        about += [html.Details([steps, next_steps.of_run(store, run)], className="run-steps")] * _can_rerun(
+            holder
+        )
     marks: dict[str, Any] = {"data-run": run["run_id"] if run else ""}
+    panes = [html.Section(id="chat", **attributes({"aria-label": "Conversation"})) if run else None]
     return html.Div(
         [
             html.Div([*_title(run), _origin(store, holder), _links(run)], className="title"),
             *about,
-            html.Div([html.Div(id="tree", **marks), html.Aside(id="detail")], className="run-split"),
+            html.Div([*panes, html.Div(id="tree", **marks), html.Aside(id="detail")], className="run-split"),
             dcc.Store(id="tree-drawn"),
-            dcc.Store(id="chosen-span"),
         ],
         className="screen run-page",
     )
+
+
+def _can_rerun(holder: Snapshot) -> bool:
+    return holder.path.parent.name != "blame"
+
+
+def _run(store: Snapshot, run_id: str) -> dict[str, Any]:
+    run = store.run(run_id)
+    return run | {"incomplete": view.is_incomplete(store, run)}
 
 
 def _holder(store: Snapshot, run_id: str | None) -> Snapshot:
@@ -145,7 +154,7 @@ def _columns(store: Snapshot, arguments: Any) -> Response:
 
 def _markdown(store: Snapshot, arguments: Any) -> Response:
     holder = _holder(store, arguments.get("id"))
-    run = holder.run(arguments.get("id", ""))
+    run = _run(holder, arguments.get("id", ""))
     run_id = run["run_id"]
     spans, faults = view.tree(holder, run_id).spans, view.faults(holder, run_id)
     return text(run_markdown.render(run, spans, faults, view.verdicts(store, run_id)))
@@ -153,6 +162,33 @@ def _markdown(store: Snapshot, arguments: Any) -> Response:
 
 def _span(store: Snapshot, chosen: Query) -> SpanDetail:
     return store.span(chosen.get("trace", ""), chosen.get("span", ""))
+
+
+def _pane(store: Snapshot, arguments: Any) -> Response:
+    holder = _holder(store, arguments.get("id"))
+    if arguments.get("kind") == "missing":
+        return jsonify(html=markup(span_pane.missing(arguments.get("span", ""))))
+    return jsonify(html=markup(unlinked(holder, span_pane.render(holder, _span(holder, arguments)))))
+
+
+def _chat(store: Snapshot, arguments: Any) -> Response:
+    holder = store.holding(run_id := arguments.get("id", ""))
+    page = chat.page(holder, holder.run(run_id), arguments.get("row", 0, int))
+    return jsonify(html=markup(unlinked(holder, conversation.render(page))), rows=page.rows)
+
+
+def _search(store: Snapshot, arguments: Any) -> Response:
+    """For each word, the spans whose text has it."""
+    run_id, words = arguments.get("id") or None, search.words_in(arguments.get("q", ""))
+    found = search.spans_with(_holder(store, run_id), run_id, words)
+    return jsonify(spans={word: ids.to_list() for word, ids in zip(words, found, strict=True)})
+
+
+def _case(store: Snapshot, arguments: Any) -> Response:
+    run_id = arguments.get("id", "")
+    response = text(case_text(store.holding(run_id).path, run_id, arguments.get("expect", "")))
+    response.headers["Content-Disposition"] = 'attachment; filename="case.yaml"'
+    return response
 
 
 def _whole_text(store: Snapshot, arguments: Any) -> Response:

@@ -9,7 +9,17 @@ from flask import Response, jsonify
 
 from mechtrace_attribution._interface import LABEL, STATUSES, Snapshot, run_list
 from mechtrace_dashboards._pages.routes import Current, add_route, hand_to_script
-from mechtrace_dashboards._parts import Query, View, duration, run_url, when
+from mechtrace_dashboards._parts import (
+    Query,
+    View,
+    capital,
+    duration,
+    run_url,
+    short_run,
+    short_scope,
+    url,
+    when,
+)
 
 _PAGE = 100
 _TEXT_SHOWN = 200
@@ -41,7 +51,7 @@ def _page(store: Snapshot, arguments: Any) -> Response:
     shown = rows.slice(first, _PAGE)
     labels, ids = listed.label_names_in(shown), listed.runs["run_id"]
     return jsonify(
-        runs=[_row(run) for run in listed.at(shown)],
+        runs=[_row(run, arguments.get("q")) for run in listed.at(shown)],
         first=first,
         matching=len(rows),
         total=len(ids),
@@ -53,13 +63,20 @@ def _page(store: Snapshot, arguments: Any) -> Response:
         statuses=STATUSES,
         kinds=listed.kinds,
         outside=listed.spans_outside,
+        why_none=None if len(rows) else _unknown(store, arguments.get("scope")),
     )
 
 
-def _row(run: dict[str, Any]) -> dict[str, Any]:
+def _unknown(store: Snapshot, scope: str | None) -> str | None:
+    return capital(store.unknown_scope(scope or None) or "") or None
+
+
+def _row(run: dict[str, Any], words: str | None) -> dict[str, Any]:
     return run | {
         **{name: _short(run[name]) for name in ("input", "output", "error")},
-        "url": run_url(run["run_id"]),
+        "short_id": short_run(run["run_id"]),
+        "short_scope": short_scope(run["scope"]),
+        "url": url("/run", id=run["run_id"], q=words),
         "error_url": run_url(run["run_id"], run["error_span_id"]),
         "start_time": when(run["start_time"]),
         "took": duration(run["duration_ms"]),

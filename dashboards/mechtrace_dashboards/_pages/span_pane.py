@@ -8,9 +8,10 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import SpanDetail
-from mechtrace_attribution._interface import Snapshot, board, plural
+from mechtrace_attribution._interface import Memories, Snapshot, board, entries, plural
 from mechtrace_attribution._interface import run as view
 from mechtrace_dashboards._pages import span_payloads
+from mechtrace_dashboards._pages.entries import origin as entry_origin
 from mechtrace_dashboards._parts import (
     View,
     badge,
@@ -22,6 +23,7 @@ from mechtrace_dashboards._parts import (
     payload,
     run_url,
     severity_badge,
+    shortened,
     state_badge,
     url,
     when,
@@ -53,6 +55,8 @@ def render(store: Snapshot, detail: SpanDetail) -> View:
         "Tokens": ", ".join(tokens),
     }
     findings = detail.findings.unique("id", keep="first", maintain_order=True)
+    is_prompted = span["kind"] == "llm" and span["run_id"] is not None
+    memories = Memories(store, span["run_id"], store.run(span["run_id"])["input"]) if is_prompted else None
     texts = {"Error": span["error"], "Query": span["query"]}
     return [
         html.Div(
@@ -64,9 +68,12 @@ def render(store: Snapshot, detail: SpanDetail) -> View:
         *_old_values(store, detail),
         *(_section(name, payload(text)) for name, text in texts.items() if text),
         _returned(store, detail.reads, span) if len(detail.reads) and not span["failed"] else None,
-        _withheld(view.withheld(store, span)) if len(detail.reads) else None,
+        _withheld(view.withheld(store, span), "quarantined" if view.is_quarantined(span) else "withheld")
+        if len(detail.reads)
+        else None,
         _stored(detail.writes, detail.readers) if len(detail.writes) else None,
-        *(span_payloads.section(detail, part) for part in ("input", "output")),
+        _sources(store, span) if len(detail.writes) and span["run_id"] else None,
+        *(span_payloads.section(detail, part, memories) for part in ("input", "output")),
         _raw(detail),
     ]
 
@@ -112,12 +119,12 @@ def _returned(store: Snapshot, reads: pl.DataFrame, span: dict[str, Any]) -> Vie
     return _section(f"{verb} {plural(len(reads), 'item')}", *items, _rest(len(reads)))
 
 
-def _withheld(hits: pl.DataFrame) -> View:
+def _withheld(hits: pl.DataFrame, how: str) -> View:
     if hits.is_empty():
         return None
     items = [
         html.Div(
-            [html.Div([html.Code(key), badge("withheld", "warning")], className="title"), _content(content)],
+            [html.Div([html.Code(key), badge(how, "warning")], className="title"), _content(content)],
             className="item withheld",
         )
         for key, content in hits.head(_ITEMS_SHOWN).iter_rows()
@@ -171,6 +178,20 @@ def _stored(writes: pl.DataFrame, readers: pl.DataFrame) -> View:
     retired = facts({"Retires": ", ".join(first["retires"])}) if first["retires"] else None
     title = "Tried to store" if first["failed"] else "Deleted" if writes["deletes"].all() else "Stored"
     return _section(title, *items, _rest(len(writes)), retired)
+
+
+def _sources(store: Snapshot, span: dict[str, Any]) -> View:
+    """Where the words of each entry that this write added came from."""
+    added = entries.of_run(store, span["run_id"]).filter(
+        pl.col("origin").is_not_null(), span_id=span["span_id"]
+    )
+    lines = [
+        html.Li([shortened(one["text"], 120), html.Small([" from ", entry_origin(one)])])
+        for one in added.head(_ITEMS_SHOWN).iter_rows(named=True)
+    ]
+    return (
+        _section("Where its words came from (inferred)", html.Ul(lines), _rest(len(added))) if lines else None
+    )
 
 
 def _fate(write: dict[str, Any], readers: pl.DataFrame) -> View:

@@ -7,6 +7,7 @@ from dash import html
 
 from mechtrace_attribution import Audit
 from mechtrace_attribution._interface import Trend, by_step, freshness_caveat
+from mechtrace_dashboards._pages.figures import attributes
 from mechtrace_dashboards._parts import View
 
 _SCORES = {
@@ -40,7 +41,12 @@ def funnel(channels: pl.DataFrame) -> View:
 
 def coverage(audit: Audit) -> View:
     rows = [html.Li([html.Span(kinds), html.Small(step)]) for step, kinds in by_step(audit.coverage).items()]
-    return html.Section([html.H2("Coverage"), html.Ul(rows)], className="card coverage", id="coverage")
+    return html.Section(
+        [html.H2("Coverage"), html.Ul(rows)],
+        className="card coverage",
+        id="coverage",
+        **attributes({"data-section": "coverage"}),
+    )
 
 
 def _tile(name: str, audit: Audit, trend: Trend) -> View:

@@ -6,12 +6,14 @@ import polars as pl
 from dash import html
 
 from mechtrace_attribution import Drift
-from mechtrace_attribution._interface import Snapshot, plural, some
+from mechtrace_attribution._interface import UNRESOLVED, Snapshot, board, plural, some
 from mechtrace_attribution._interface import tools as view
+from mechtrace_dashboards._pages import findings
 from mechtrace_dashboards._pages.figures import Paging, choices, figure, remarks, run_link, section, table
 from mechtrace_dashboards._parts import Query, View, badge, facts, notice, sentence, url, when
 
 _PATH = "/tools"
+_KINDS = ("invalid_call", "stale_skill", "tool_neighbour")
 _SECTIONS = {"versions": "Success", "skills": "Skill health", "paths": "Path efficiency"}
 _MEASURES = (
     "A version here is the runs' catalogue label, if they have one, and else the one detected above.",
@@ -47,14 +49,19 @@ def render(store: Snapshot, query: Query) -> View:
         "Calls not checked": f"{calls['unchecked']:,}" if calls["unchecked"] else None,
     }
     if calls["checked"]:
-        about["Failed runs with an invalid call"] = f"{calls['failed_runs_with_invalid_calls']:,}"
-        about["Failed runs with only valid calls"] = f"{calls['failed_runs_with_valid_calls']:,}"
+        about["Failed runs with an invalid call"] = _runs(
+            calls["failed_runs_with_invalid_calls"], calls="invalid", status="failed"
+        )
+        about["Failed runs with only valid calls"] = _runs(
+            calls["failed_runs_with_valid_calls"], calls="valid", status="failed"
+        )
     return html.Div(
         [
             html.H1("Tools"),
             facts(about),
             choices("Go to", {title: url(_PATH, query, at=name) for name, title in _SECTIONS.items()}, None),
             remarks(drift.notes),
+            _findings(store, query),
             _changes(drift, query),
             html.Div([_versions(drift, query), _neighbours(drift, query)], className="abreast"),
             _skills(drift, query),
@@ -62,6 +69,23 @@ def render(store: Snapshot, query: Query) -> View:
         ],
         className="column broad",
     )
+
+
+def _runs(count: int, **filters: str) -> View:
+    return html.A(f"{count:,}", href=url("/runs", filters)) if count else "0"
+
+
+def _catalogue(row: dict[str, Any]) -> str:
+    return f"{row['agent']} v{row['version']}"
+
+
+def _findings(store: Snapshot, query: Query) -> View:
+    found = board(store).audit.findings.filter(
+        pl.col("kind").is_in(_KINDS), pl.col("state").is_in(UNRESOLVED)
+    )
+    paging = Paging(_PATH, query, "findings", len(found), 5)
+    rows = [findings.link(one, []) for one in found[paging.part].iter_rows(named=True)]
+    return section("Findings", *rows, paging.footer("findings"), name="findings") if rows else None
 
 
 def _version(row: dict[str, Any]) -> View:
@@ -107,7 +131,13 @@ def _changes(drift: Drift, query: Query) -> View:
                 html.Span([f"{one['change']} ", *marks], className="unbroken"),
                 tool,
                 _some(one["skills"], 2),
-                success if new else None,
+                html.A(
+                    success,
+                    href=url("/runs", catalogue=_catalogue(one), status="failed"),
+                    title="The runs that failed with this version",
+                )
+                if new
+                else None,
             ]
         )
     headers = ["Version", "First run", "Change", "Tool", "Skills touched", "Success#"]
@@ -129,7 +159,7 @@ def _versions(drift: Drift, query: Query) -> View:
             _version(one),
             html.Small(when(one["since"])),
             f"{one['tools']:,}",
-            f"{one['runs']:,}",
+            _runs(one["runs"], catalogue=_catalogue(one)),
             _share(one["success"]),
         ]
         for one in drift.versions[paging.part].iter_rows(named=True)

@@ -1,4 +1,4 @@
-// What runs.js and run.js share. Text goes in as text nodes, never as HTML.
+// What the pages' scripts share. Text goes in as text nodes. The only HTML is the server's, which escapes text.
 window.mechtraceDom = {
   el(tag, properties, ...children) {
     const node = Object.assign(document.createElement(tag), properties);
@@ -14,9 +14,9 @@ window.mechtraceDom = {
     }
     return location.pathname + (query.size ? `?${query}` : "");
   },
-  async json(url) {
+  async json(url, options) {
     try {
-      return await (await fetch(url)).json();
+      return await (await fetch(url, options)).json();
     } catch {
       return { problem: "The server did not answer. Reload to try again." };
     }

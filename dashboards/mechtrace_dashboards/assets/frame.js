@@ -1,25 +1,72 @@
-// Says in the header how current the page is. A newer audit never redraws a page under someone's hands.
+// Moves between pages without a reload, and says in the header how current the page is.
+// A newer audit never redraws a page under someone's hands.
 (() => {
   let touched = false;
   let asked = 0;
+  let arrival = {}; // where to scroll once the page is drawn; null after a redraw, which stays in place
+  let drawnMain, wasUnreachable;
   for (const name of ["pointerdown", "keydown", "wheel"]) {
     addEventListener(name, () => (touched = true), { capture: true, passive: true });
   }
+  history.scrollRestoration = "manual";
 
-  function redraw() {
-    window.dash_clientside.set_props("redraw", { data: { search: location.search, at: Date.now() } });
+  const setProps = (id, props) => window.dash_clientside.set_props(id, props);
+  const address = (moved) => ({ path: location.pathname, search: location.search, moved, at: Date.now() });
+  const redraw = () => setProps("address", { data: address(false) });
+  const tabs = () => [...document.querySelectorAll("#tabs a")];
+  const isPage = (path, among = tabs()) => among.some((tab) => tab.dataset.paths.split(" ").includes(path));
+
+  function markTab() {
+    for (const tab of tabs()) tab.ariaCurrent = isPage(location.pathname, [tab]) ? "page" : null;
   }
+
+  function move() {
+    [touched, arrival] = [false, { top: history.state?.top }];
+    markTab();
+    setProps("page", { children: { namespace: "dash_html_components", type: "P", props: { className: "loading", children: "Loading" } } });
+    setProps("address", { data: address(true) });
+  }
+
+  window.mechtraceDom.visit = (url) => {
+    history.replaceState({ top: scrollY }, "");
+    if (String(new URL(url, location.href)) === location.href) history.replaceState(null, "");
+    else history.pushState(null, "", url);
+    move();
+  };
+  ((window.dash_clientside ??= {}).mechtrace ??= {}).address = () => (markTab(), address(true));
+  addEventListener("popstate", move);
   addEventListener("mechtrace:redraw", redraw);
   addEventListener("click", (event) => {
-    if (event.target.id !== "newer") return;
-    touched = false;
-    redraw();
+    if (event.target.id === "newer") {
+      touched = false;
+      return redraw();
+    }
+    const link = event.target.closest?.("a[href]:not([target], [download])");
+    const isPlain = !(event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+    if (!link || !isPlain || link.origin !== location.origin || !isPage(link.pathname)) return;
+    event.preventDefault();
+    window.mechtraceDom.visit(link.href);
   });
+
+  // A page is drawn too late for a #fragment. So `at=` in its address names the section to open at, or else the
+  // page marks an element with data-opens.
+  function scrollOnArrival() {
+    const section = new URLSearchParams(location.search).get("at");
+    const target = document.querySelector(section ? `[data-section="${CSS.escape(section)}"]` : "[data-opens]");
+    scrollTo(0, arrival.top ?? 0);
+    if (arrival.top === undefined && target?.getBoundingClientRect().top > innerHeight * 0.6) target.scrollIntoView();
+  }
 
   new MutationObserver(() => {
     const heading = document.querySelector("main h1")?.textContent.trim().slice(0, 100);
     const title = heading ? `${heading} · mechtrace` : "mechtrace";
     if (document.title !== title) document.title = title;
+    const main = document.querySelector("main");
+    if (!main || main === drawnMain) return;
+    drawnMain = main;
+    if (arrival) scrollOnArrival();
+    dispatchEvent(new CustomEvent("mechtrace:drawn", { detail: { moved: Boolean(arrival) } }));
+    arrival = null;
   }).observe(document.body, { childList: true, characterData: true, subtree: true });
 
   function words(status) {
@@ -53,7 +100,10 @@
     if (!document.hidden) {
       try {
         show(await (await fetch("/_status")).json());
+        if (wasUnreachable && document.querySelector("#page > .loading")) move();
+        wasUnreachable = false;
       } catch {
+        wasUnreachable = true;
         show({ problem: "the server does not answer" });
       }
     }

@@ -14,7 +14,7 @@
     ["→ ← or l h", "Expand or go to the first child; collapse or go to the parent"],
     ["Home End PgUp PgDn", "First span, last span, a screen up or down"],
     ["[ ]", "Collapse all, expand all"],
-    ["/", "Search names, kinds, ids, errors and previews"],
+    ["/", "Search all text"],
     ["n N", "Next, previous match"],
     ["e E", "Next, previous error or finding"],
     ["w", "Open the write behind the first item of this read"],
@@ -45,7 +45,9 @@
     }
   }
 
-  function show(root, { columns: spans, traces, opens_at: opensAt }) {
+  const searchIn = async (run, q) => (q?.trim() ? json(`/_search.json?${new URLSearchParams({ id: run, q })}`) : {});
+
+  function show(root, { columns: spans, traces, opens_at: opensAt }, foundAtFirst) {
     const run = root.dataset.run;
     const size = spans.span_id.length;
     const length = spans.start.reduce((last, start, at) => Math.max(last, start + spans.took[at]), 1);
@@ -59,11 +61,13 @@
     const isProblem = (at) => spans.failed[at] || spans.findings[at] || spans.culprit[at];
     const problems = [...folded.keys()].filter(isProblem);
     const drawn = new Map();
-    let visible, words, chosen, asking;
+    const detail = window.mechtraceDom.detailPane(document.getElementById("detail"));
+    const showInChat = run && window.mechtraceDom.chatPane(document.getElementById("chat"), run, choose);
+    let visible, chosen, typing;
     let matches = new Set();
 
     const button = (text, onclick, title = "") => el("button", { type: "button", onclick, title }, text);
-    const search = el("input", { type: "search", placeholder: `Search ${count(size, "span")}`, ariaLabel: "Search the spans" });
+    const search = el("input", { type: "search", placeholder: `Search all text of ${count(size, "span")}`, ariaLabel: "Search the spans" });
     const tally = el("small", { role: "status", className: "tally" });
     const rows = el("div", { className: "span-rows" });
     const port = el("div", { className: "span-port", role: "tree", ariaLabel: "Spans", tabIndex: 0 }, rows);
@@ -182,9 +186,8 @@
       if (at !== chosen) {
         const data = { id: run, trace: traces[spans.trace[at]], span: spans.span_id[at], kind: spans.kind[at] };
         history.replaceState(null, "", urlWith({ span: data.span }));
-        clearTimeout(asking);
-        asking = setTimeout(() => window.dash_clientside.set_props("chosen-span", { data }), chosen === undefined ? 0 : 80);
-        document.getElementById("detail").scrollTop = 0;
+        detail.show(data);
+        if (showInChat) showInChat(at);
       }
       chosen = at;
       port.setAttribute("aria-activedescendant", `span-${at}`);
@@ -198,16 +201,21 @@
       tally.textContent = !search.value.trim() ? "" : place ? `${place.toLocaleString("en")} of ${total}` : `${total} found`;
     }
 
-    function find() {
-      const wanted = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-      if (wanted.length) {
-        words ??= spans.name.map((name, at) =>
-          [name, spans.kind[at], LABELS.get(spans.kind[at]), spans.span_id[at], spans.preview[at], spans.findings[at].replaceAll("_", " "), spans.failed[at] ? "failed" : ""].join(" ").toLowerCase(),
-        );
-      }
-      matches = new Set(wanted.length ? [...folded.keys()].filter((at) => wanted.every((word) => words[at].includes(word))) : []);
-      countMatches();
+    // A span matches if it has every word. If none does, those that have any will do.
+    function showMatches(found, jumps) {
+      const labels = (at) =>
+        [spans.kind[at], LABELS.get(spans.kind[at]), spans.span_id[at], spans.findings[at].replaceAll("_", " "), spans.failed[at] ? "failed" : ""].join(" ");
+      const tests = Object.entries(found.spans ?? {}).map(([word, ids]) => {
+        const having = new Set(ids);
+        return (at) => having.has(spans.span_id[at]) || labels(at).includes(word);
+      });
+      const some = [...folded.keys()].filter((at) => tests.some((has) => has(at)));
+      const every = some.filter((at) => tests.every((has) => has(at)));
+      matches = new Set(every.length ? every : some);
       relist();
+      if (jumps && !matches.has(chosen)) next([...matches]);
+      countMatches();
+      if (found.problem) tally.textContent = found.problem;
     }
 
     const move = (by) => choose(visible[Math.max(0, Math.min(visible.length - 1, visible.indexOf(chosen) + by))]);
@@ -223,7 +231,7 @@
       "[": () => foldAll(true), "]": () => foldAll(false),
       "/": () => search.select(), n: () => next([...matches]), N: () => previous([...matches]),
       e: () => next(problems), E: () => previous(problems),
-      w: () => document.querySelector("#detail .origin")?.click(),
+      w: () => detail.shown.then(() => document.querySelector("#detail .origin")?.click()),
       m: () => run && copyRun(run),
       "?": () => help.showModal(),
     };
@@ -231,8 +239,9 @@
     search.value = new URLSearchParams(location.search).get("q") ?? "";
     search.oninput = () => {
       history.replaceState(null, "", urlWith({ q: search.value }));
-      find();
-      if (!matches.has(chosen)) next([...matches]);
+      clearTimeout(typing);
+      const q = search.value;
+      typing = setTimeout(() => searchIn(run, q).then((found) => q === search.value && root.isConnected && showMatches(found, true)), 150);
     };
     search.onkeydown = (event) => {
       if (event.key === "Enter") (event.shiftKey ? previous : next)([...matches]);
@@ -254,27 +263,30 @@
     root.replaceChildren(toolbar, el("div", { className: "span-head" }, el("span", {}, count(size, "span")), axis), port, help);
     if (run) document.getElementById("copy-run").onclick = actions.m;
     port.onscroll = draw;
-    find();
+    relist();
     const wanted = new URLSearchParams(location.search).get("span");
     const linked = spans.span_id.indexOf(wanted);
     if (wanted && linked < 0) toolbar.after(el("p", { className: "notice" }, `This run has no span ${wanted}.`));
     choose(linked < 0 ? opensAt : linked);
+    showMatches(foundAtFirst, !wanted);
     new ResizeObserver(draw).observe(port);
     port.focus({ preventScroll: true });
   }
 
   addEventListener("keydown", (event) => {
-    if (!actions || !Object.hasOwn(actions, event.key) || event.metaKey) return;
+    if (!actions || !document.getElementById("tree")?.firstChild || !Object.hasOwn(actions, event.key) || event.metaKey) return;
     // With AltGr, which some layouts need for brackets, both of these are set.
-    if (event.ctrlKey !== event.altKey || event.target.closest("input, dialog")) return;
-    if (event.key.length > 1 && event.target.closest("aside")) return;
+    if (event.ctrlKey !== event.altKey || event.target.closest("input, dialog, .next-steps")) return;
+    if (event.key.length > 1 && event.target.closest("aside, #chat")) return;
     event.preventDefault();
     actions[event.key]();
   });
 
   async function openTree(root) {
     const tree = await json(`/_run.json?${new URLSearchParams({ id: root.dataset.run })}`);
-    if (tree.columns?.span_id.length) show(root, tree);
+    const found = await searchIn(root.dataset.run, new URLSearchParams(location.search).get("q"));
+    if (!root.isConnected) return;
+    if (tree.columns?.span_id.length) show(root, tree, found);
     else root.replaceChildren(el("p", { className: "notice" }, tree.problem ?? "Every span is in a run."));
   }
 

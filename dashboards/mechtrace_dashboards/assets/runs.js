@@ -1,9 +1,10 @@
 // The list of runs. The address holds all its state, and the server filters, sorts and pages.
 (() => {
-  const { el, count, urlWith, json } = window.mechtraceDom;
+  const { el, count, urlWith, json, visit } = window.mechtraceDom;
   const query = () => new URLSearchParams(location.search);
   const badge = (text, tone) => el("span", { className: `badge ${tone}` }, text);
   const FIELDS = ["q", "scope", "status", "finding", "min_score", "max_score", "since", "until"];
+  const CHIPS = ["label", "catalogue", "calls"]; // filters that have no field of their own
   const FINDINGS = [["", "all"], ["any", "any finding"], ["error", "any error"], ["none", "no finding"]];
   let parts, generation, typing;
   let requests = 0;
@@ -35,7 +36,7 @@
     const form = el(
       "form",
       { className: "run-filters", role: "search", onsubmit: (event) => event.preventDefault() },
-      field("Text", input("q", { type: "search", placeholder: "Id, input, output or error", ariaLabel: "Filter the runs" })),
+      field("Text", input("q", { type: "search", placeholder: "Any text of a run", ariaLabel: "Filter the runs" })),
       field("Scope", scope, el("datalist", { id: "run-scopes" })),
       field("Label", input("label", { placeholder: "name=value" })),
       field("Status", el("select", { name: "status", ariaLabel: "Status" })),
@@ -55,7 +56,7 @@
     form.q.oninput = () => {
       clearTimeout(typing);
       const how = query().has("q") && form.q.value ? "replaceState" : "pushState";
-      typing = setTimeout(() => go({ q: form.q.value }, how), 200);
+      typing = setTimeout(() => form.isConnected && go({ q: form.q.value }, how), 350);
     };
     return form;
   }
@@ -86,22 +87,26 @@
   }
 
   function showTitle(page) {
-    const labels = query().getAll("label");
-    const filtered = labels.length > 0 || FIELDS.some((name) => query().has(name));
-    const chip = (label) =>
-      link(`${label} ×`, { label: labels.filter((other) => other !== label) }, { className: "chip", title: "Remove this filter" });
-    const none = Object.fromEntries([...FIELDS, "label"].map((name) => [name, ""]));
+    const chips = CHIPS.flatMap((name) => {
+      const values = query().getAll(name);
+      const without = (value) => ({ [name]: values.filter((other) => other !== value) });
+      return values.map((value) => link(`${name === "calls" ? `${value} calls` : value} ×`, without(value), { className: "chip", title: "Remove this filter" }));
+    });
+    const filtered = chips.length > 0 || FIELDS.some((name) => query().has(name));
+    const none = Object.fromEntries([...FIELDS, ...CHIPS].map((name) => [name, ""]));
     const narrowed = filtered ? `${page.matching?.toLocaleString("en")} of ` : "";
     parts.title.replaceChildren(
       el("h1", {}, page.problem ? "Runs" : narrowed + count(page.total, "run")),
-      el("span", { className: "chips" }, labels.map(chip), (filtered || page.problem) && link("Clear filters", { ...none, sort: "" })),
-      el(
-        "span",
-        { className: "run-actions" },
-        page.outside > 0 && el("a", { href: "/run" }, `${count(page.outside, "span")} outside any run`),
-        page.matching > 0 && el("a", { href: `/_runs.csv${location.search}`, download: "runs.csv" }, "Download CSV"),
-      ),
+      el("span", { className: "chips" }, chips, (filtered || page.problem) && link("Clear filters", { ...none, sort: "" })),
     );
+    parts.outside.replaceChildren(page.outside > 0 ? el("a", { href: "/run" }, `${count(page.outside, "span")} outside any run`) : "");
+    Object.assign(parts.download, { hidden: !page.matching, search: location.search });
+  }
+
+  // The file has what the fields say now, even if the list has yet to follow them.
+  function aimDownload() {
+    const typed = Object.fromEntries(["q", "scope"].map((name) => [name, parts.form[name].value]));
+    parts.download.search = new URL(urlWith(typed), location.href).search;
   }
 
   function problems(run) {
@@ -115,13 +120,14 @@
   // Each is: heading, name to sort by, width, cell, class.
   function columns(page) {
     const tones = { failed: "error", finished: "plain" };
+    const scopeWidth = 24 + 7 * Math.max(8, ...page.runs.map((run) => run.short_scope.length));
     const text = (value) => value && el("span", { title: value }, value);
     const label = (name) => (run) =>
       Object.hasOwn(run.labels, name) && link(run.labels[name] ?? "null", withLabel(`${name}=${run.labels[name]}`), { className: "quiet", title: `Only ${name}=${run.labels[name]}` });
     return [
-      ["Run", "run_id", 80, (run) => el("a", { href: run.url, className: "mono run-link", title: run.run_id }, run.run_id.slice(0, 8))],
+      ["Run", "run_id", 104, (run) => el("a", { href: run.url, className: "mono run-link", title: run.run_id }, run.short_id)],
       ["Started (UTC)", "start_time", 136, (run) => el("span", { title: run.start_time }, run.start_time.slice(0, 16))],
-      ["Scope", "scope", 92, (run) => link(el("bdi", {}, run.scope), { scope: run.scope }, { className: "quiet", title: `Only ${run.scope}` }), "tail"],
+      ["Scope", "scope", scopeWidth, (run) => link(el("bdi", {}, run.short_scope), { scope: run.scope }, { className: "quiet", title: `Only ${run.scope}` })],
       ["Status", "status", 104, (run) => badge(run.status, tones[run.status] ?? "warning"), "status"],
       ["Score", "score", 68, (run) => (run.score === null ? "–" : String(Number(run.score.toPrecision(3)))), "number"],
       ["Took", "duration_ms", 72, (run) => run.took, "number"],
@@ -138,14 +144,14 @@
     const order = { [name]: "ascending", [`-${name}`]: "descending" }[sort];
     const largestFirst = order ? order === "ascending" : ["start_time", "duration_ms", "spans", "problems"].includes(name);
     const sorter = link(title, { sort: largestFirst ? `-${name}` : name }, { title: `Sort by ${title}` });
-    const cell = el("th", { scope: "col", className: className.replace("tail", ""), ariaSort: order ?? null }, sorter);
+    const cell = el("th", { scope: "col", className, ariaSort: order ?? null }, sorter);
     if (width) cell.style.width = `${width}px`;
     return cell;
   }
 
   function showTable(page) {
     if (page.problem || !page.runs.length) {
-      const empty = page.total ? "No run passes these filters." : "No runs yet. They will appear here as they arrive.";
+      const empty = page.total ? (page.why_none ?? "No run passes these filters.") : "No runs yet. They will appear here as they arrive.";
       parts.sheet.replaceChildren(el("p", { className: "notice", role: "status" }, page.problem ?? empty));
       return parts.foot.replaceChildren();
     }
@@ -153,7 +159,7 @@
     const row = (run) => {
       const node = el("tr", {}, shown.map(([, , , cell, className = ""]) => el("td", { className }, cell(run))));
       node.dataset.run = run.run_id;
-      node.onclick = ({ target }) => void (target.closest("a") || String(getSelection()) || location.assign(run.url));
+      node.onclick = ({ target }) => void (target.closest("a") || String(getSelection()) || visit(run.url));
       return node;
     };
     const table = el("table", {}, el("thead", {}, el("tr", {}, shown.map(heading))), el("tbody", {}, page.runs.map(row)));
@@ -193,7 +199,7 @@
     const request = ++requests;
     if (!arriving) showFields();
     const page = await json(`/_runs.json${location.search}`);
-    if (request !== requests) return;
+    if (request !== requests || !parts.root.isConnected) return;
     const place = notePlace(arriving);
     const placeOnPage = page.runs?.findIndex((run) => run.run_id === place.top);
     const pushedOff = placeOnPage < 0 || placeOnPage >= page.runs?.length - place.inView;
@@ -212,7 +218,7 @@
   }
 
   async function follow() {
-    const status = document.hidden ? {} : await json("/_status");
+    const status = document.hidden || !parts.root.isConnected ? {} : await json("/_status");
     if (status.generation && status.generation !== generation) {
       generation = status.generation;
       await load(true);
@@ -224,19 +230,19 @@
     const root = document.getElementById("runs");
     if (parts?.root === root && root.firstChild) return;
     root.closest("main").dataset.follows = "false"; // or the frame would draw it anew, and lose the place
-    if (!parts) {
-      generation = Number(root.closest("main").dataset.generation);
-      addEventListener("popstate", () => load());
-      setTimeout(follow, 1000);
-    }
+    generation = Number(root.closest("main").dataset.generation);
+    if (!parts) setTimeout(follow, 1000);
     parts = {
       root,
       title: el("div", { className: "title" }),
+      outside: el("span"),
+      download: el("a", { href: "/_runs.csv", download: "runs.csv", hidden: true, onclick: aimDownload }, "Download CSV"),
       form: filters(),
       sheet: el("div", { className: "run-sheet" }),
       foot: el("div", { className: "run-foot" }),
     };
-    root.replaceChildren(parts.title, parts.form, parts.sheet, parts.foot);
+    const head = el("div", { className: "title" }, parts.title, el("span", { className: "run-actions" }, parts.outside, parts.download));
+    root.replaceChildren(head, parts.form, parts.sheet, parts.foot);
     load();
   };
 })();

@@ -4,6 +4,7 @@
   const isOn = (box) => box.getAttribute("aria-checked") === "true";
   const chosen = (area) => boxes(area).filter(isOn);
   let anchor = null;
+  let draft = null;
 
   function update(area, everything) {
     const picked = chosen(area).length;
@@ -24,6 +25,7 @@
     for (const one of box.dataset.page ? all : all.slice(ends[0], ends[1] + 1)) one.setAttribute("aria-checked", on);
     anchor = box;
     update(area, false);
+    keepDraft(area);
   }
 
   function subject(area) {
@@ -40,17 +42,26 @@
       return field.focus();
     }
     const note = !blankInBulk && (field.value !== field.dataset.saved || !state) ? field.value : null;
-    let answer;
-    try {
-      const body = JSON.stringify({ ...subject(area), state: state || null, note });
-      const headers = { "Content-Type": "application/json" };
-      answer = await (await fetch("/_triage", { method: "POST", headers, body })).json();
-    } catch {
-      answer = { problem: "The server did not answer, so this may not be saved." };
-    }
-    area.querySelector(".refusal").textContent = answer.problem ?? "";
-    if (!answer.problem) dispatchEvent(new Event("mechtrace:redraw"));
+    const refuse = (problem) => (area.querySelector(".refusal").textContent = problem);
+    const kept = draft;
+    draft = null;
+    if (!(await window.mechtraceDom.post("/_triage", { ...subject(area), state: state || null, note }, refuse))) draft = kept;
   }
+
+  // A note that is being typed, and the selection, outlast a redraw.
+  function keepDraft(area) {
+    const field = area.querySelector("textarea");
+    draft = { note: field.value === field.dataset.saved ? null : field.value, ids: new Set(chosen(area).map((box) => box.dataset.id)) };
+  }
+  addEventListener("input", ({ target }) => target.closest(".triage") && keepDraft(target.closest(".triage")));
+  addEventListener("mechtrace:drawn", ({ detail }) => {
+    const area = document.querySelector(".triage:has(textarea)");
+    if (detail.moved) draft = null;
+    if (!draft || !area) return;
+    if (draft.note !== null) area.querySelector("textarea").value = draft.note;
+    for (const box of boxes(area)) box.setAttribute("aria-checked", draft.ids.has(box.dataset.id));
+    if (boxes(area).length) update(area, false);
+  });
 
   addEventListener("click", (event) => {
     const button = event.target.closest?.(".triage button");
@@ -67,6 +78,6 @@
     const target = new URL(event.target.dataset.others, location.href);
     const words = event.target.querySelector("input").value.trim();
     if (words) target.searchParams.set("q", words);
-    location.assign(target);
+    window.mechtraceDom.visit(target);
   });
 })();

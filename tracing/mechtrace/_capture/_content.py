@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import re
 from collections.abc import Mapping
 from enum import Enum
@@ -35,6 +36,18 @@ def as_text(value: object) -> str | None:
         except Exception:
             warn_once(f"a value of type {type(value).__qualname__} cannot be serialised, so it was left out")
             return None
+
+
+def in_given_order(value: object) -> object:
+    """JSON text whose keys are not sorted; or the value itself, if it has no such form."""
+    try:
+        return (
+            value
+            if isinstance(value, str)
+            else json.dumps(value, default=_stand_in, ensure_ascii=False, separators=(",", ":"))
+        )
+    except Exception:
+        return value
 
 
 def well_formed(text: str) -> str:

@@ -23,7 +23,7 @@ Event = dict[str, Any]
 
 def offered(definitions: Any, *, by_toolbox: bool) -> Any:
     """What the model is to see. Without a toolbox, only changes that need no mapping back are made."""
-    if (arm := _in_force()) is None:
+    if (arm := in_force()) is None:
         return definitions
     if not by_toolbox and any(event.get("toolbox") for event in events(arm)):
         return definitions  # they may be a toolbox's, and changed already
@@ -47,7 +47,7 @@ class Attempt:
     """One call by the model. It is mapped back only if this episode was offered the changed tools."""
 
     def __init__(self, definitions: Any, asked: RequestedCall, *, guarded: bool) -> None:
-        self._arm, self._asked = _in_force(), asked
+        self._arm, self._asked = in_force(), asked
         self._real = _tool_forms.read(definitions) if guarded or self._arm else []
         self._view = Changed(self._real)
         self._event: Event = {}
@@ -112,7 +112,7 @@ class Attempt:
         return RequestedCall(self._view.neighbours.get(name, name), arguments)
 
 
-def _in_force() -> ToolArm | None:
+def in_force() -> ToolArm | None:
     rerun = _plan.rerun()
     return None if rerun is None else rerun.tools
 

@@ -6,9 +6,10 @@ from typing import Any
 from mechtrace import _conventions as names
 from mechtrace._capture._arguments import Signature
 from mechtrace._capture._capture import Capture
+from mechtrace._capture._content import in_given_order
 from mechtrace._spans._block import Attributes
 from mechtrace._spans._calls import Step
-from mechtrace._tools._tool_arm import offered
+from mechtrace._tools._tool_arm import in_force, offered
 
 
 class ToolOffer(Step):
@@ -24,4 +25,8 @@ class ToolOffer(Step):
         self.output = values  # the caller has them already, so they cannot be changed
 
     def _closing(self, capture: Capture) -> Attributes:
-        return {} if self.output is None else {names.TOOL_DEFINITIONS: capture.definitions(self.output)}
+        if self.output is None:
+            return {}
+        # An experiment's arm may change nothing but the order of the parameters.
+        tools = self.output if in_force() is None else in_given_order(self.output)
+        return {names.TOOL_DEFINITIONS: capture.definitions(tools)}
