@@ -23,14 +23,14 @@ def attributes(pairs: dict[str, object]) -> dict[str, Any]:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[View]]) -> View:
     """A header that ends in # marks a column of numbers."""
-    styles = ["figure" if header.endswith("#") else None for header in headers]
-    head = [
-        html.Th(name.removesuffix("#"), className=style) for name, style in zip(headers, styles, strict=True)
-    ]
-    body = [
-        html.Tr([html.Td(cell, className=style) for cell, style in zip(row, styles, strict=True)])
-        for row in rows
-    ]
+    columns = [(header.removesuffix("#"), "figure" if header.endswith("#") else None) for header in headers]
+    head = [html.Th(name, className=style) for name, style in columns]
+
+    def cell(content: View, name: str, style: str | None) -> View:
+        """On a narrow screen a row is a card, in which each cell shows its own label."""
+        return html.Td(content, className=style, **attributes({"data-label": name or None}))
+
+    body = [html.Tr([cell(one, *column) for one, column in zip(row, columns, strict=True)]) for row in rows]
     return html.Div(
         html.Table([html.Thead(html.Tr(head)), html.Tbody(body)], className="tabular"), className="scrolls"
     )

@@ -158,6 +158,7 @@
     const shown = columns(page);
     const row = (run) => {
       const node = el("tr", {}, shown.map(([, , , cell, className = ""]) => el("td", { className }, cell(run))));
+      shown.forEach(([title, name], at) => Object.assign(node.cells[at].dataset, { label: title, name }));
       node.dataset.run = run.run_id;
       node.onclick = ({ target }) => void (target.closest("a") || String(getSelection()) || visit(run.url));
       return node;
