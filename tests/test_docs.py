@@ -139,6 +139,7 @@ def test_the_tutorial_proves_its_culprit():
     assert verdict.outcome == "confirmed"
     assert [(c.key, c.excerpt) for c in verdict.culprits] == [("form", "The expense form is A-17.")]
     findings = {(f["kind"], f["evidence"], f["active"]) for f in cli_json("audit")["findings"]}
+    assert "Route: an older memory that is still stored" in printed
     assert findings == {("conflict", "confirmed", False), ("stale_use", "confirmed", False)}
 
 

@@ -45,6 +45,7 @@ from mechtrace_attribution._views.overview import Trend
 from mechtrace_attribution._views.pair import Pair, PairedSpan, Row
 from mechtrace_attribution._views.runs import LABEL, STATUSES, run_list, without_settled
 from mechtrace_attribution._views.snapshot import Snapshot, on_snapshot
+from mechtrace_attribution._views.turns import Turn, text_of
 from mechtrace_attribution._wording import plural, some
 
 __all__ = [
@@ -75,6 +76,7 @@ __all__ = [
     "Row",
     "Snapshot",
     "Trend",
+    "Turn",
     "announce",
     "artifact",
     "board",
@@ -110,6 +112,7 @@ __all__ = [
     "search",
     "some",
     "suspicion",
+    "text_of",
     "tools",
     "triage",
     "triaged",

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -59,10 +60,12 @@ def triaged(audit: Audit, store: Path) -> Audit:
     return dataclasses.replace(audit, findings=marked(audit.findings, store))
 
 
-def decide(store: Path, last_seen: Mapping[str, datetime], state: str | None, note: str | None) -> _Entries:
+def decide(
+    store: Path, last_seen: Mapping[str, datetime], state: str | None, note: str | None
+) -> Callable[[], None]:
     """`last_seen` has the findings, by id. A state or note of None is left as it is.
 
-    It gives their entries as they were, for `restore`.
+    It gives a function that takes the decision back.
     """
     if state not in (*DECISIONS, None):
         raise MechtraceError(f"a finding can be {', '.join(DECISIONS)}; not {state!r}")
@@ -77,12 +80,18 @@ def decide(store: Path, last_seen: Mapping[str, datetime], state: str | None, no
                 entry.update(state=state, at=now, last_seen=seen.isoformat())
             if note is not None:
                 entry["note"] = note.strip().encode(errors="replace").decode() or None
-    return before
+    return functools.partial(_restore, store, before, {id_: entries[id_] for id_ in before})
 
 
-def restore(store: Path, before: _Entries) -> None:
+def _restore(store: Path, before: _Entries, after: _Entries) -> None:
     with _editing(store) as entries:
+        if any(entries.get(id_) != (one if _is_kept(one) else None) for id_, one in after.items()):
+            raise MechtraceError("one of these findings has been changed since, so nothing was undone")
         entries.update(before)
+
+
+def _is_kept(entry: dict[str, Any]) -> bool:
+    return entry["state"] != "open" or bool(entry.get("note"))
 
 
 @contextlib.contextmanager
@@ -90,9 +99,7 @@ def _editing(store: Path) -> Iterator[_Entries]:
     try:
         with lock(store, "triage.lock"):
             yield (entries := _load(store))
-            _save(
-                store, {id_: one for id_, one in entries.items() if one["state"] != "open" or one.get("note")}
-            )
+            _save(store, {id_: one for id_, one in entries.items() if _is_kept(one)})
     except OSError as error:
         raise MechtraceError(f"cannot save {store / FILE}: {error.strerror}") from None
 

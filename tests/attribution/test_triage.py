@@ -87,3 +87,13 @@ def test_a_file_that_cannot_be_read_is_not_written_over(tmp_path, text, message)
     with pytest.raises(ma.MechtraceError, match=message):
         _triage.decide(tmp_path, {"b": NOW}, "ignored", None)
     assert (tmp_path / "triage.json").read_text() == text
+
+
+def test_an_undo_does_not_erase_a_later_edit(tmp_path):
+    ma.open(tmp_path, create=True)
+    seen = {"f": datetime.now(UTC)}
+    undo = _triage.decide(tmp_path, seen, "resolved", None)
+    _triage.decide(tmp_path, seen, None, "mine")
+    with pytest.raises(ma.MechtraceError, match="changed since"):
+        undo()
+    assert "mine" in (tmp_path / "triage.json").read_text()

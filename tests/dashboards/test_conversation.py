@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 import mechtrace as mt
 import mechtrace_attribution as ma
 from mechtrace_attribution._views import conversation
+from mechtrace_attribution._views import run as run_view
 from mechtrace_attribution._views.snapshot import Snapshot
 from mechtrace_dashboards._parts import indented
 from tests.attribution.importers.logs import Transcript
@@ -53,7 +54,7 @@ def trace_runs(story):
         ids.reads = run.id
     with mt.run("foreign", scope="v") as run, mt.llm("inferred"):
         ids.foreign = run.id
-    with mt.run("torn", scope="v") as run, mt.step("lost"), mt.step("orphan"):
+    with mt.run("torn", scope="v", input="İstanbul ΟΔΟΣ") as run, mt.step("lost"), mt.step("orphan"):
         ids.torn = run.id
     with mt.run("long", scope="v") as run:
         for number in range(200):
@@ -112,11 +113,9 @@ def test_a_run_reads_as_a_chat_whose_memories_lead_to_their_own_writes(page, sit
 
 def test_openinference_parts_are_text_and_an_image_is_named(page, site):
     page.goto(f"/run?id={site.foreign}")
-    expect(page.locator(".bubble > p")).to_have_text(["What is this bird?", "A hoopoe."])
+    expect(page.locator(".bubble > p")).to_have_text(["What is this bird? [image]", "A hoopoe."])
     page.get_by_text("A hoopoe.").click()
-    expect(page.locator(".turn")).to_have_text(
-        ["user[image]", "userWhat is this bird?", "assistantA hoopoe."]
-    )
+    expect(page.locator(".turn")).to_have_text(["userWhat is this bird? [image]", "assistantA hoopoe."])
 
 
 def test_a_long_conversation_comes_in_pages_that_follow_the_tree(page, site):
@@ -128,6 +127,92 @@ def test_a_long_conversation_comes_in_pages_that_follow_the_tree(page, site):
     page.keyboard.press("End")
     expect(page.locator(".bubble[aria-current]")).to_contain_text("Reply 199.")
     expect(page.locator(".bubble[aria-current]")).to_be_in_viewport()
+
+
+def turns_of(story, run_id, row=0):
+    store = Snapshot(ma.open(story.store))
+    return conversation.page(store, store.run(run_id), row).turns
+
+
+def talk(history, said, reply, system="Be brief."):
+    history += [{"role": "user", "content": said}] * bool(said)
+    with mt.llm("m", [{"role": "system", "content": system}, *history]) as call:
+        call.output = message = {"role": "assistant", "content": reply} if isinstance(reply, str) else reply
+    history.append(message)
+
+
+def test_every_turn_of_the_user_is_there_even_if_it_repeats_an_earlier_one_or_a_memory(story):
+    turns = ["hi", "which train goes to Porto?", "yes", "no", "yes", "I only eat fish on weekdays", "yes"]
+    with mt.run(scope="u", input="hi") as run:
+        history = []
+        for number, said in enumerate(turns):
+            talk(history, said, f"Reply {number}.", system=f"I only eat fish on weekdays. Turn {number}.")
+            if "fish" in said:
+                with mt.memory_write(key="diet", content=said), mt.memory_read(key="diet") as read:
+                    read.returned(said)
+    found = turns_of(story, run.id)
+    assert [turn.text for turn in found if turn.kind == "user"] == turns
+    assert [len(turn.memories) for turn in found if turn.kind == "assistant"] == [0] * 6 + [1]
+
+
+def test_a_later_page_does_not_call_the_history_new(story):
+    with mt.run(input="Question 0") as run:
+        history = []
+        for number in range(160):
+            talk(history, f"Question {number}", f"Reply {number}")
+    assert [(turn.text, turn.prompt) for turn in turns_of(story, run.id, 155)[:2]] == [
+        ("Question 149", []),
+        ("Reply 149", []),
+    ]
+
+
+def test_a_sub_agent_an_untraced_tool_and_the_fatal_error_are_each_in_their_place(story):
+    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("research", "pay")]
+    with contextlib.suppress(ValueError), mt.run(input="Book it") as run:
+        talk(history := [], "Book it", {"role": "assistant", "tool_calls": calls})
+        with mt.tool("research") as tool, mt.run("researcher", input="Look it up"):
+            talk([], "Look it up", "Sunny", system="You research.")
+            tool.output = "Sunny"
+        with contextlib.suppress(TimeoutError), mt.step("retry"):
+            raise TimeoutError("harmless")
+        history += [
+            {"role": "tool", "tool_call_id": name, "content": text}
+            for name, text in (("research", "Sunny!"), ("pay", "Declined"))
+        ]
+        talk(history, None, "Working")
+        with mt.step("finish"):
+            raise ValueError("the real cause")
+    assert [
+        (turn.kind, turn.span["level"], turn.result or turn.text) for turn in turns_of(story, run.id)
+    ] == [
+        ("user", 0, "Book it"),
+        ("assistant", 0, "Calls pay with {}"),
+        ("tool", 0, "Sunny"),
+        ("agent", 0, "Look it up"),
+        ("assistant", 1, "Sunny"),
+        ("error", 0, "TimeoutError: harmless"),
+        ("tool", 0, "Declined"),
+        ("assistant", 0, "Working"),
+        ("error", 0, "ValueError: the real cause"),
+    ]
+    tree = run_view.tree(Snapshot(ma.open(story.store)), run.id)
+    assert tree.spans["name"][tree.opens_at] == "finish"
+
+
+def test_a_memory_that_history_also_has_is_linked_to_its_write(story):
+    writer = story.write("diet", fact := "I only eat fish on weekdays")
+    with mt.run(scope="u") as run:
+        for read in (mt.session_lookup(), mt.memory_read(query="q")):
+            with read:
+                read.returned([fact])
+        talk(
+            [{"role": "user", "content": fact}, {"role": "assistant", "content": "Noted."}],
+            "Lunch?",
+            "Cod.",
+            system=fact,
+        )
+    reply = turns_of(story, run.id)[-1]
+    assert [[mark.memory.run_id for mark in said.marks] for said in reply.prompt] == [[writer], [], []]
 
 
 def test_each_turn_of_a_log_is_said_once(tmp_path):
@@ -145,6 +230,8 @@ def test_every_sample_run_has_a_conversation_and_sub_agents_are_set_in(sample_lo
     pages = {run: conversation.page(store, store.run(run), 0).turns for run in store.runs()["run_id"]}
     said = {run for run, turns in pages.items() if any(turn.kind == "assistant" for turn in turns)}
     assert said >= set(store.sql("from runs where output <> ''")["run_id"])
+    served = pages["dd547580319ab0312cee07f1def50dad"]
+    assert {turn.span["level"] for turn in served if turn.kind == "assistant"} == {0}
     turns = pages["8a525d27-37a4-4a12-8523-a3ea345290cf"]
     first = next(number for number, turn in enumerate(turns) if turn.kind == "agent")
     assert [turn.span["level"] for turn in turns[first : first + 2]] == [0, 1]
@@ -154,7 +241,8 @@ def test_every_sample_run_has_a_conversation_and_sub_agents_are_set_in(sample_lo
     ("words", "run", "span"),
     [
         ("ZÜRICH", "chat", "floor_plan"),
-        ("be quick", "chat", "chat m"),
+        ('"be quick"', "chat", "chat m"),
+        ("İstanbul ΟΔΟΣ", "torn", "torn"),
         ("hoopoe", "foreign", "chat inferred"),
         ("2599 fetch", "reads", "fetch"),
     ],
@@ -167,6 +255,7 @@ def test_any_text_is_found_across_runs_and_then_in_the_run(page, site, words, ru
     expect(page.locator(".tally")).to_have_text("1 of 1")
     expect(page.locator("#detail h2")).to_contain_text(span)
     assert getattr(site, run) in page.url
+    assert page.evaluate("CSS.highlights.get('searched').size") > 0
 
 
 def test_the_name_of_an_attribute_is_not_text(page):

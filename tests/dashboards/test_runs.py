@@ -203,6 +203,7 @@ def test_a_run_is_copied_as_markdown(page, site):
     assert copied.startswith(f"# Run `{site.failed}`: failed")
     assert "\n````\nWhere is my ``` desk?\n````\n" in copied
     assert re.search(r"^    \[memory_read\] .*STALE_READ", copied, re.MULTILINE)
+    assert "user: Where is my ``` desk?\nread: desk | Noon | Desk 4-117\n" in copied
     assert "1,701 more spans left out" in page.request.get(f"/_run.md?id={site.deep}").text()
 
 

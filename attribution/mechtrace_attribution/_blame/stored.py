@@ -190,4 +190,4 @@ def _prompt(run: dict[str, Any]) -> str:
 def _times(budget: int | None) -> str:
     if budget:
         return f"no more than {plural(budget, 'time')}"
-    return f"about 12 to 30 times, and at most {MAX_BUDGET}"
+    return f"about 10 to 40 times, and at most {MAX_BUDGET}"

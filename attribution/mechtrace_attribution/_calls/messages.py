@@ -9,7 +9,7 @@ from mechtrace._interface import decoded, mapping, mappings, string
 Message = dict[str, Any]
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
-OMITTED = "omitted"  # a message with this key only stands for parts that are not text, such as images
+OMITTED = "omitted"  # this key names a message's parts that are not text, such as images
 
 _SPEAKERS = ("system", "developer", "user", "assistant")
 _TEXTS = ("text", "input_text", "output_text")
@@ -29,6 +29,11 @@ def recorded(attributes: dict[str, Any], own_prompt: str | None) -> list[Message
     found = of(given) if given else []
     has_system = any(one["role"] in ("system", "developer") for one in found)
     return system(attributes) + found if found and not has_system else found
+
+
+def sendable(prompt: list[Message]) -> list[Message]:
+    kept = (one for one in prompt if one["content"] or OMITTED not in one or "tool_calls" in one)
+    return [{name: value for name, value in one.items() if name != OMITTED} for one in kept]
 
 
 def replied(attributes: dict[str, Any], output: str | None) -> list[Message]:
@@ -105,14 +110,13 @@ def _messages(given: dict[str, Any]) -> Iterator[Message]:
     text = "" if is_item else _text(blocks or content)
     kinds = (string(one.get("type")) for one in blocks)
     unsent = [kind for kind in kinds if kind and kind not in _TEXTS + _CALLS + _RESULTS]
-    if unsent and role in _SPEAKERS:
-        yield {"role": role, "content": None, OMITTED: unsent}
+    omitted = {OMITTED: unsent} if unsent else {}
     if role == "tool" and not results:
         yield {"role": role, "tool_call_id": string(given.get("tool_call_id")), "content": text}
     elif calls:
-        yield {"role": "assistant", "content": text or None, "tool_calls": calls}
-    elif text and role in _SPEAKERS:
-        yield {"role": role, "content": text}
+        yield {"role": "assistant", "content": text or None, "tool_calls": calls, **omitted}
+    elif (text or omitted) and role in _SPEAKERS:
+        yield {"role": role, "content": text, **omitted}
 
 
 def _text(content: Any) -> str:

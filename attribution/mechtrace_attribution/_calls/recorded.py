@@ -75,9 +75,7 @@ class RunCalls:
     def request(self, call: Span) -> Request:
         attributes = call["attributes"]
         if call["revision"] is None:
-            prompt = [
-                one for one in messages.recorded(attributes, call["input"]) if messages.OMITTED not in one
-            ]
+            prompt = messages.sendable(messages.recorded(attributes, call["input"]))
         else:
             prompt = self._rebuilt(call)
         texts = [one["content"] or "" for one in prompt]

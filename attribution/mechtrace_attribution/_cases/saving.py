@@ -52,8 +52,13 @@ def _case(wanted: Expectation, grader: str | None, span: str | None) -> file.Cas
         calls, chosen = wanted.call(span)
         call = calls.request(chosen)
     except MechtraceError:
-        if span or asked is None:  # otherwise the case can still be put to the agent
+        if span:
             raise
+        if asked is None:  # otherwise the case can still be put to the agent
+            raise MechtraceError(
+                "the run recorded neither its input nor a prompt, so there is nothing to replay. Give "
+                "input= to mt.run, or prompt= to mt.llm"
+            ) from None
         call = None
     lists = {
         name: [[*one] if isinstance(one, tuple) else one for one in given] for name, given in words.items()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mechtrace._interface import content_hash
 from mechtrace_attribution._audit.entry_history import Pair
 from mechtrace_attribution._errors import MechtraceError
-from mechtrace_attribution._judges import language, local, remote
+from mechtrace_attribution._judges import language, local, models, remote
 from mechtrace_attribution._openai import address
 from mechtrace_attribution._store.judgements import LOCAL
 
@@ -50,6 +50,7 @@ def chosen(choice: str | JudgeFunction) -> Judge | None:
     if name.lower() == NONE:
         return None
     if name.lower() == LOCAL:
+        models.check_installed()  # or the store would remember a judge that cannot run
         return Judge(LOCAL, local.scores, batch=512, knows=language.is_english)
     if name.lower().startswith(OPENAI) and (model := name[len(OPENAI) :].strip()):
         return Judge(OPENAI + model, remote.Model(model).scores, remote.BATCH, address())

@@ -19,13 +19,19 @@ _EXTRA = ("huggingface_hub", "onnxruntime", "safetensors", "tokenizers")
 _BATCH = 32
 
 
+def check_installed() -> None:
+    if not all(map(importlib.util.find_spec, _EXTRA)):
+        raise MechtraceError(
+            "a judge needs more packages. Install mechtrace with its extra [judge], or give --judge none"
+        )
+
+
 class BaseModel(NamedTuple):
     name: str
     revision: str
 
     def file(self, path: str) -> str:
-        if not all(map(importlib.util.find_spec, _EXTRA)):
-            raise MechtraceError("a judge needs more packages. Install mechtrace with its extra [judge]")
+        check_installed()
         if folder := os.environ.get(FOLDER):
             if not (file := Path(folder).expanduser() / self.name / path).is_file():
                 raise MechtraceError(f"{FOLDER} is set, but there is no {file}")

@@ -22,6 +22,7 @@ _TOTALS = f"""
 FROM (
     SELECT count(*) AS runs, count(*) FILTER (lost_reads OR lost_writes) AS incomplete_runs,
         count(*) FILTER (NOT finished) AS unfinished_runs,
+        count(*) FILTER (run_id IN (FROM _intervened)) AS withheld_runs,
         count(*) FILTER (run_id IN (SELECT run_id FROM _recorded WHERE at_limit)) AS runs_at_limit,
         count(*) FILTER (run_id IN (SELECT run_id FROM _recorded WHERE snapshot)) AS snapshot_runs
     FROM _runs WHERE NOT pruned AND {IN_SLICE.format(time="_time(end_ns)")}
@@ -113,6 +114,8 @@ class Audit:
     # The judge whose judgements count, and a sentence on what was not judged, if anything.
     judge: str | None = None
     judge_note: str | None = None
+    # The runs from which a quarantine, a holdout or `withhold` kept something.
+    withheld_runs: int = 0
 
     def groups(self) -> list[pl.DataFrame]:
         """The findings by kind and cause across scopes, worst first. Fixed ones form their own groups."""
@@ -174,6 +177,7 @@ class Audit:
             (self.unscoped_events, "memory event", "of unknown scope, and not judged: use scope= or mt.bind"),
             (self.incomplete_runs, "run", "missing spans, so no finding rests on what is absent there"),
             (self.unfinished_runs, "run", "unfinished: still going, killed, or only partly imported"),
+            (self.withheld_runs, "run", "missing what was withheld, and not checked for old values"),
             (self.versions_cut, "version", "over the limit of 1,000,000 characters, and not compared"),
             (
                 self.runs_at_limit,

@@ -151,12 +151,12 @@ def decide(
 ) -> Callable[[], None]:
     """Gives a function that takes the decision back."""
     folder, removals = store.path, store.removals()
-    before = _triage.decide(folder, dict(findings.select("id", "last_seen").iter_rows()), state, note)
+    restore = _triage.decide(folder, dict(findings.select("id", "last_seen").iter_rows()), state, note)
 
     def undo() -> None:
         if removals_of(Manifest.load(folder)) != removals:  # an old note might bring removed text back
             raise MechtraceError("a forget or prune has run since, so this can no longer be undone")
-        _triage.restore(folder, before)
+        restore()
 
     return undo
 

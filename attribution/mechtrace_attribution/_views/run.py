@@ -113,7 +113,9 @@ def _tree(store: Snapshot, run_id: str | None) -> Tree:
     spans = with_placeholders(store.tree(run_id)).with_columns(
         culprit=pl.col("span_id").is_in(culprits.implode())
     )
-    origins = spans.filter(pl.col("failed") & (pl.col("errors_below") == 0))["span_id"]
+    # The error that ended the run began in the deepest span that has it. Others may have been caught.
+    fatal = spans.filter("failed", pl.col("error") == pl.col("error").first()).sort("depth", descending=True)
+    origins = pl.concat([fatal, spans.filter("failed", errors_below=0)])["span_id"]
     wanted = (*culprits.head(1), *faults(store, run_id)["span_id"].head(1), *origins.head(1))
     places = (spans["span_id"].index_of(span_id) for span_id in wanted)
     return Tree(spans, next((place for place in places if place is not None), 0))

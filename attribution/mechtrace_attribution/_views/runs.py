@@ -137,7 +137,8 @@ class RunList:
             case "q":
                 words = search.words_in(value)
                 tests = (
-                    pl.col("words").str.contains(word, literal=True) | pl.col("run_id").is_in(ids.implode())
+                    pl.col("words").str.contains(word.lower(), literal=True)
+                    | pl.col("run_id").is_in(ids.implode())
                     for word, ids in zip(words, search.runs_with(self.store, words), strict=True)
                 )
                 return pl.all_horizontal(pl.lit(True), *tests)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 
 import polars as pl
 
@@ -17,11 +18,11 @@ _TEXT = """lower(concat_ws(
 ))"""
 # An attribute's name is not text. JSON inside a text may have the word escaped.
 _HAS = """coalesce(
-    contains(text, $word{n}) OR contains(text, $escaped{n}) OR if(
-        contains(raw, $word{n}) OR contains(raw, $hint{n}),
+    contains(text, lower($word{n})) OR contains(text, $escaped{n}) OR if(
+        contains(raw, lower($word{n})) OR contains(raw, $hint{n}),
         list_bool_or(list_transform(
             map_values(try(from_json(raw, '"MAP(VARCHAR, VARCHAR)"'))),
-            lambda value: contains(value, $word{n}) OR contains(value, $escaped{n})
+            lambda value: contains(value, lower($word{n})) OR contains(value, $escaped{n})
         )),
         false
     ), false
@@ -41,7 +42,9 @@ GROUP BY span_id
 
 
 def words_in(query: str) -> tuple[str, ...]:
-    if len(words := tuple(dict.fromkeys(query.lower().split()))) > MOST_WORDS:
+    """Words in quotes count as one."""
+    found = (quoted or word for quoted, word in re.findall(r'"([^"]+)"(?!\S)|(\S+)', query))
+    if len(words := tuple(dict.fromkeys(found))) > MOST_WORDS:
         raise MechtraceError(f"a search can have {MOST_WORDS} words")
     return words
 
@@ -63,9 +66,9 @@ def _having(store: Snapshot, sql: str, words: tuple[str, ...], **parameters: obj
     if not words:
         return []
     for n, word in enumerate(words):
-        escaped = json.dumps(word)[1:-1]
+        escaped = json.dumps(word.lower())[1:-1]
         # The attributes are JSON themselves, so whatever is escaped there is escaped again.
-        hint = word if escaped == word else "\\"
+        hint = escaped if escaped == word.lower() else "\\"
         parameters |= {f"word{n}": word, f"escaped{n}": escaped, f"hint{n}": hint}
     tests = ", ".join(f"bool_or({_HAS.format(n=n)}) AS has{n}" for n in range(len(words)))
     found = store.query(sql.format(tests=tests), parameters)

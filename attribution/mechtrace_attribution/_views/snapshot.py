@@ -41,7 +41,7 @@ class Snapshot(Store):
     def analyse(self) -> None:
         self._ask(Results.analyse)
 
-    def extent(self, run_id: str) -> dict[str, int]:
+    def extent(self, run_id: str | None) -> dict[str, int]:
         return self._ask(run_detail.extent, run_id)
 
     def findings_in(self, run_id: str) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dash import html
 
-from mechtrace_attribution._interface import Memory, conversation, plural
+from mechtrace_attribution._interface import Memory, Turn, conversation, plural
 from mechtrace_dashboards._pages.figures import attributes
 from mechtrace_dashboards._parts import View, badge, in_run, indented, notice, run_url, shortened
 
@@ -33,17 +33,17 @@ def _more(text: str, row: int | None) -> View:
     return None if row is None else html.Button(text, **attributes({"data-page": str(row)}))
 
 
-def _turn(turn: conversation.Turn) -> View:
+def _turn(turn: Turn) -> View:
     span = turn.span
-    flags = [badge("failed", "error") if span["failed"] and turn.kind not in ("user", "prompt") else None]
-    flags += [badge(kind.replace("_", " "), "error") for kind in span["findings"] if turn.kind != "user"]
+    flags = [badge("failed", "error") if span["failed"] else None]
+    flags += [badge(kind.replace("_", " "), "error") for kind in span["findings"]]
     flags += [badge(f"{len(span['withheld']):,} withheld", "warning") if span["withheld"] else None]
     body = {"tool": _tool, "read": _items, "write": _items}.get(turn.kind, _said)(turn, flags)
     marks = attributes({"data-row": str(span["row"])})
     return html.Div(body, className=f"bubble by-{turn.kind} level-{min(span['level'], 3)}", **marks)
 
 
-def _said(turn: conversation.Turn, flags: list[View]) -> list[View]:
+def _said(turn: Turn, flags: list[View]) -> list[View]:
     name = turn.span["name"]
     who = {
         "user": "User",
@@ -55,7 +55,7 @@ def _said(turn: conversation.Turn, flags: list[View]) -> list[View]:
     return [head, _prompt(turn), html.P(marked(turn.text, [], _SAID)) if turn.text else None, _error(turn)]
 
 
-def _prompt(turn: conversation.Turn) -> View:
+def _prompt(turn: Turn) -> View:
     """The messages that are new, and then the memories that were in the earlier ones."""
     marked_here = {mark.memory for said in turn.prompt for mark in said.marks}
     earlier = [one for one in turn.memories if one not in marked_here]
@@ -76,7 +76,7 @@ def _prompt(turn: conversation.Turn) -> View:
     )
 
 
-def _tool(turn: conversation.Turn, flags: list[View]) -> list[View]:
+def _tool(turn: Turn, flags: list[View]) -> list[View]:
     result = "No result was recorded." if turn.result is None else turn.result
     line = [
         html.B((turn.span["tool_name"] or turn.span["name"])[:80]),
@@ -88,17 +88,11 @@ def _tool(turn: conversation.Turn, flags: list[View]) -> list[View]:
     return [html.Details([summary, *whole])]
 
 
-def _items(turn: conversation.Turn, flags: list[View]) -> list[View]:
+def _items(turn: Turn, flags: list[View]) -> list[View]:
     kind, is_read = turn.span["kind"], turn.kind == "read"
     verb = _READS.get(kind, "Read memory") if is_read else _WRITES.get(kind, "Saved")
     count = "not observable" if turn.span["hits"] is None else plural(turn.span["hits"], "hit")
-    about = (
-        f"{turn.text[:80] or turn.span['name']} ({count})"
-        if is_read
-        else ""
-        if turn.memories
-        else turn.text[:_PREVIEW]
-    )
+    about = f"{turn.text[:80]} ({count})" if is_read else "" if turn.memories else turn.text[:_PREVIEW]
     head = html.Div([html.B(verb), *flags, html.Small(about)], className="who")
     return [head, *_listed(turn.memories, linked=is_read), _error(turn)]
 
@@ -113,7 +107,7 @@ def _listed(memories: list[Memory], *, linked: bool) -> list[View]:
     return [html.Ul(items), more] if items else []
 
 
-def _error(turn: conversation.Turn) -> View:
+def _error(turn: Turn) -> View:
     return html.P(marked(turn.result, [], _SAID), className="error-text") if turn.result else None
 
 

@@ -2,25 +2,22 @@
 
 from typing import Any
 
-import polars as pl
 from dash import html
 
 from mechtrace_attribution import Experiment
-from mechtrace_attribution._interface import NO_SWITCH, OUTCOMES, UNFINISHED, Contrast, Snapshot, plural
+from mechtrace_attribution._interface import NO_SWITCH, UNFINISHED, Contrast, Snapshot, plural
 from mechtrace_attribution._interface import experiments as view
-from mechtrace_dashboards._pages import families
+from mechtrace_dashboards._pages import families, tasks
 from mechtrace_dashboards._pages.figures import (
-    Paging,
     choices,
     estimate,
     figure,
     interval,
     remarks,
-    run_link,
     section,
     table,
 )
-from mechtrace_dashboards._parts import Query, View, badge, capital, facts, notice, sentence, url, when
+from mechtrace_dashboards._parts import Query, View, badge, capital, facts, sentence, url, when
 
 _PATH = "/experiment"
 _TWO_MEASURES = (
@@ -28,8 +25,6 @@ _TWO_MEASURES = (
     "that changed, and its p is corrected for the number of arms. So an interval can exclude zero while the "
     "test is unclear."
 )
-_TONES = {"better": "good", "gained": "good", "worse": "error", "regressed": "error", OUTCOMES[0]: "error"}
-_ALWAYS_LISTED = ("gained", "regressed")
 
 
 def render(store: Snapshot, query: Query) -> View:
@@ -77,8 +72,8 @@ def render(store: Snapshot, query: Query) -> View:
             families.capabilities(one) if judged and contrast.is_usual else None,
             _calls(one, contrast),
             _tool_ablation(one) if contrast.of_tools else _ablation(one),
-            _tasks(contrast, query),
-            _unfinished(one, query),
+            tasks.render(contrast, query),
+            tasks.unfinished(one, query),
         ],
         className="column broad",
     )
@@ -136,7 +131,7 @@ def _difference(row: dict[str, Any]) -> list[View]:
     if row["verdict"] is None:
         return [html.Small("not compared"), None, None, None, None]
     test = [
-        badge(row["verdict"], _TONES.get(row["verdict"], "plain")),
+        badge(row["verdict"], tasks.TONES.get(row["verdict"], "plain")),
         html.Small(f"p = {row['p_adjusted']:.2g}"),
     ]
     delta = row["delta"], row["ci"]
@@ -213,89 +208,3 @@ def _tool_ablation(one: Experiment) -> View:
     ]
     headers = ["Switches", "Arm", "Against the same arm with no switch", "", "Test", "Gains#", "Regressions#"]
     return section("Ablation", table(headers, rows)) if rows else None
-
-
-def _tasks(contrast: Contrast, query: Query) -> View:
-    if contrast.arm is None:
-        return None
-    tasks, chosen, family = contrast.tasks(), query.get("show", ""), query.get("family")
-    tasks = tasks if family is None else tasks.filter(family=family)
-    every_family = (
-        {family: "", "All": url(_PATH, query, at="tasks", family=None, tasks=None)} if family else {}
-    )
-    counts = dict(tasks["outcome"].value_counts().iter_rows())
-    titles = {"": f"All {len(tasks):,}"} | {
-        name: f"{capital(name)} {counts.get(name, 0):,}"
-        for name in OUTCOMES
-        if name in counts or name in _ALWAYS_LISTED
-    }
-    if chosen in OUTCOMES:
-        tasks = tasks.filter(outcome=chosen)
-    paging = Paging(_PATH, query, "tasks", len(tasks), 25)
-    arms = {
-        arm: url(_PATH, query, at="tasks", arm=arm, tasks=None)
-        for arm in contrast.arms
-        if arm in contrast.rows
-    }
-    outcomes = {title: url(_PATH, query, at="tasks", show=name, tasks=None) for name, title in titles.items()}
-    rows = [_task(task, query) for task in tasks[paging.part].iter_rows(named=True)]
-    return section(
-        f"Tasks: {contrast.arm} against {contrast.baseline}",
-        choices("Arm", arms, contrast.arm),
-        choices("Family", every_family, family),
-        choices("Show", outcomes, titles.get(chosen)),
-        table(["Task", f"{contrast.baseline}#", f"{contrast.arm}#", "Outcome"], rows)
-        if rows
-        else notice("None."),
-        paging.footer("tasks"),
-        name="tasks",
-        about="A task opens its two runs side by side. Scores are means over trials.",
-    )
-
-
-def _unfinished(one: Experiment, query: Query) -> View:
-    """An episode that was skipped, since a lesson before it did not finish, has no run."""
-    lost = one.episodes.filter(pl.col("status").is_in(["crashed", "timed_out"]))
-    paging = Paging(_PATH, query, "unfinished", len(lost), 25)
-    rows = [
-        [
-            row["task"],
-            " + ".join(filter(None, [row["arm"], row["switches"]])),
-            row["status"].replace("_", " "),
-            row["error"],
-            row["run_id"] and run_link(row["run_id"]),
-        ]
-        for row in lost[paging.part].iter_rows(named=True)
-    ]
-    listed = table(["Task", "Arm", "Status", "Error", "Run"], rows)
-    about = "They are left out of every score."
-    return (
-        section(
-            "Episodes that did not finish", listed, paging.footer("episodes"), name="unfinished", about=about
-        )
-        if rows
-        else None
-    )
-
-
-def _task(task: dict[str, Any], query: Query) -> list[View]:
-    href = url("/pair", query, id=None, a=task["a"], b=task["b"], experiment=query["id"])
-    href = (
-        href
-        if task["a"] and task["b"]
-        else url(_PATH, query, at="unfinished")
-        if task["outcome"] == OUTCOMES[0]
-        else ""
-    )
-    outcome = [badge(task["outcome"], _TONES.get(task["outcome"], "plain"))]
-    if task["mechanism"] not in (None, "unexplained"):
-        outcome += [
-            badge(f"{task['mechanism']}, {task['evidence']}"),
-            html.Small(task["message"]),
-        ]
-    return [
-        html.A(task["task"], href=href) if href else task["task"],
-        figure(task["before"]),
-        figure(task["after"]),
-        outcome,
-    ]

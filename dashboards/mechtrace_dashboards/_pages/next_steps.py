@@ -32,19 +32,25 @@ def of_run(store: Snapshot, run: dict[str, Any]) -> View:
         [html.Small(title), copyable([command(store, verb, run_id, *words), expected])]
         for title, words in steps.items()
     ]
-    hint = (
-        f"By default, any answer without {' or '.join(old)}"
+    default = (
+        f"If this is empty, it must not have {' or '.join(old)}."
         if old
-        else "The task's own"
-        if has_own
-        else "Such as B-42"
+        else ""
+        if usual
+        else "The task has its own."
     )
     form = html.Form(
         [
             html.Label(
-                ["A good answer has", dcc.Input(name="expect", placeholder=hint, required=bool(usual))]
+                [
+                    "A good answer has",
+                    dcc.Input(
+                        name="expect", placeholder="Such as B-42", required=bool(usual), pattern=r".*\S.*"
+                    ),
+                ]
             ),
             html.Button("Download the case", type="submit", name="id", value=run_id),
+            html.Small(default),
         ],
         action="/_case.yaml",
     )

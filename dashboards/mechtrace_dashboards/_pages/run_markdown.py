@@ -6,12 +6,13 @@ from typing import Any
 import polars as pl
 
 from mechtrace_attribution import Verdict
-from mechtrace_attribution._interface import plural
+from mechtrace_attribution._interface import conversation, plural
 from mechtrace_dashboards._parts import duration, when
 
 _SPANS_LISTED = 300
 _FINDINGS_LISTED = 50
 _TEXT_LISTED = 4000
+_TURN_LISTED = 300
 _MAX_INDENT = 20
 
 
@@ -21,7 +22,13 @@ def status_of(run: dict[str, Any]) -> str:
     return "failed" if run["failed"] else "incomplete" if run["incomplete"] else "finished"
 
 
-def render(run: dict[str, Any], spans: pl.DataFrame, faults: pl.DataFrame, verdicts: list[Verdict]) -> str:
+def render(
+    run: dict[str, Any],
+    spans: pl.DataFrame,
+    faults: pl.DataFrame,
+    verdicts: list[Verdict],
+    chat: conversation.Page,
+) -> str:
     labels = run["labels"] if isinstance(run["labels"], dict) else {}
     about = {
         "Name": run["name"] and _code(run["name"]),
@@ -44,6 +51,7 @@ def render(run: dict[str, Any], spans: pl.DataFrame, faults: pl.DataFrame, verdi
             f"- {one.question}, {one.outcome}: {_code(one.explanation)}" for one in verdicts
         ),
         "Findings": "\n".join(findings),
+        "Conversation": _conversation(chat),
         "Spans": _spans(spans),
     }
     parts = [
@@ -52,6 +60,19 @@ def render(run: dict[str, Any], spans: pl.DataFrame, faults: pl.DataFrame, verdi
         *(f"## {name}\n\n{body}" for name, body in sections.items() if body),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _conversation(chat: conversation.Page) -> str:
+    lines = []
+    for turn in (turn for turn in chat.turns if turn.kind != "prompt"):
+        items = [one.text for one in turn.memories] * (turn.kind in ("read", "write"))
+        name = f"tool {turn.span['tool_name']}" if turn.kind == "tool" else turn.kind
+        text = " | ".join(
+            " ".join(one.split())[:_TURN_LISTED] for one in (turn.text, *items, turn.result) if one
+        )
+        lines += [f"{'  ' * turn.span['level']}{name}: {text[: 3 * _TURN_LISTED]}"] * bool(text)
+    rest = "" if chat.later is None else "\n\nThis is only its start."
+    return _fenced("\n".join(lines)) + rest if lines else ""
 
 
 def _spans(spans: pl.DataFrame) -> str:

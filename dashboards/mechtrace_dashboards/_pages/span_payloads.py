@@ -1,12 +1,13 @@
 """A span's texts made readable: messages as a chat, JSON indented, and each as recorded on demand."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from dash import html
 
 from mechtrace_attribution import MechtraceError, SpanDetail
-from mechtrace_attribution._interface import Memories, conversation, messages, plural
+from mechtrace_attribution._interface import Memories, messages, plural, text_of
 from mechtrace_dashboards._pages.conversation import marked
 from mechtrace_dashboards._parts import View, indented, notice, payload, url
 
@@ -21,7 +22,9 @@ def section(detail: SpanDetail, part: str, memories: Memories | None) -> View:
     if not (recorded or found):
         return None
     title = html.H3([part.capitalize(), raw_link(detail, part if recorded else "attributes")])
-    return html.Section([title, _chat(found, memories) if found else payload(recorded)])
+    return html.Section(
+        [title, _chat(found, memories, detail.span["start_time"]) if found else payload(recorded)]
+    )
 
 
 def raw_link(detail: SpanDetail, part: str) -> View:
@@ -53,21 +56,21 @@ def _messages(span: dict[str, Any], part: str) -> list[Message]:
     return [] if is_plain and (part, span["kind"]) != ("input", "llm") else found
 
 
-def _chat(found: list[Message], memories: Memories | None) -> View:
+def _chat(found: list[Message], memories: Memories | None, sent_at: datetime) -> View:
     """Of a long one, the first message and the last ones, which are what this call added."""
     shown = found if len(found) <= _MESSAGES_SHOWN else [found[0], *found[1 - _MESSAGES_SHOWN :]]
-    turns = [_message(message, memories) for message in shown]
+    turns = [_message(message, memories, sent_at) for message in shown]
     if left_out := len(found) - len(shown):
         turns.insert(1, notice(f"{plural(left_out, 'message')} left out here. Raw has them all."))
     return html.Div(turns, className="chat")
 
 
-def _message(message: Message, memories: Memories | None) -> View:
+def _message(message: Message, memories: Memories | None, sent_at: datetime) -> View:
     calls = [one["function"] for one in message.get("tool_calls", ())]
-    text = conversation.text_of(message, with_calls=False)
+    text = text_of(message)
     text = "\n\n".join(
         filter(None, [text, *(f"Calls {one['name']} with {indented(one['arguments'])}" for one in calls)])
     )
-    marks = memories.marks_in(text, message["role"]) if memories and message["role"] != "assistant" else []
+    marks = memories.marks_in(text, message["role"], sent_at) if memories else []
     body = html.Pre(marked(text, marks, len(text))) if marks else payload(text)
     return html.Div([html.B(message["role"][:40]), body], className="turn")

@@ -207,10 +207,11 @@
         [spans.kind[at], LABELS.get(spans.kind[at]), spans.span_id[at], spans.findings[at].replaceAll("_", " "), spans.failed[at] ? "failed" : ""].join(" ");
       const tests = Object.entries(found.spans ?? {}).map(([word, ids]) => {
         const having = new Set(ids);
-        return (at) => having.has(spans.span_id[at]) || labels(at).includes(word);
+        return (at) => having.has(spans.span_id[at]) || labels(at).includes(word.toLowerCase());
       });
       const some = [...folded.keys()].filter((at) => tests.some((has) => has(at)));
       const every = some.filter((at) => tests.every((has) => has(at)));
+      window.mechtraceDom.highlight(Object.keys(found.spans ?? {}));
       matches = new Set(every.length ? every : some);
       relist();
       if (jumps && !matches.has(chosen)) next([...matches]);

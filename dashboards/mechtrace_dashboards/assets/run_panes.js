@@ -2,11 +2,45 @@
 (() => {
   const { el, json } = window.mechtraceDom;
   const ask = (path, query) => json(`${path}?${new URLSearchParams(query)}`);
+  const MOST_HIGHLIGHTS = 1000;
+  let searched = [];
+
+  function placesIn(pane) {
+    const either = new RegExp(searched.map((word) => word.replace(/[^\p{L}\p{N}]/gu, (sign) => `\\u{${sign.codePointAt(0).toString(16)}}`)).join("|"), "giu");
+    const walker = document.createTreeWalker(pane, NodeFilter.SHOW_TEXT);
+    const places = [];
+    while (searched.length && places.length < MOST_HIGHLIGHTS && walker.nextNode()) {
+      for (const found of [...walker.currentNode.data.matchAll(either)].slice(0, MOST_HIGHLIGHTS)) {
+        const place = new Range();
+        place.setStart(walker.currentNode, found.index);
+        place.setEnd(walker.currentNode, found.index + found[0].length);
+        places.push(place);
+      }
+    }
+    return places;
+  }
+
+  // Marks the words in both panes, and brings the first one of the selected span into view.
+  function highlight(words = searched) {
+    searched = words;
+    const [detail, chat] = ["detail", "chat"].map((id) => document.getElementById(id));
+    const places = [detail, chat].filter(Boolean).flatMap(placesIn);
+    CSS.highlights?.set("searched", new Highlight(...places));
+    const holder = places[0]?.startContainer.parentElement;
+    if (!detail?.contains(holder)) return;
+    if (!holder.closest("summary")) holder.closest("details")?.setAttribute("open", "");
+    for (const box of [holder.closest("pre"), detail].filter(Boolean)) {
+      const below = places[0].getBoundingClientRect().bottom - box.getBoundingClientRect().bottom;
+      if (below > 0) box.scrollTop += below + box.clientHeight / 2;
+    }
+  }
 
   function fill(pane, answer, retry) {
     pane.ariaBusy = false;
-    if (!answer.problem) return (pane.innerHTML = answer.html);
-    pane.replaceChildren(el("p", { className: "notice", role: "alert" }, answer.problem), el("button", { onclick: retry }, "Try again"));
+    if (answer.problem) pane.replaceChildren(el("p", { className: "notice", role: "alert" }, answer.problem), el("button", { onclick: retry }, "Try again"));
+    else pane.innerHTML = answer.html;
+    pane.scrollTop = 0;
+    highlight();
   }
 
   // `shown` resolves once the pane has the span that was last asked for.
@@ -18,7 +52,6 @@
       const answer = span === wanted && (await ask("/_span.json", span));
       if (span !== wanted) return self.shown;
       fill(pane, answer, () => show(span));
-      pane.scrollTop = 0;
     }
     function show(span) {
       const wait = wanted ? 80 : 0; // a key that is held down asks for only the last span
@@ -44,7 +77,6 @@
       if (mine !== loading) return;
       [rows, loading] = [answer.rows, null];
       fill(pane, answer, () => load(row));
-      pane.scrollTop = 0;
       for (const prompt of pane.querySelectorAll("pre:has(mark)")) prompt.scrollTop = prompt.querySelector("mark").offsetTop - 60;
       if (rows) show(chosen);
     }
@@ -65,5 +97,5 @@
     return show;
   }
 
-  Object.assign(window.mechtraceDom, { detailPane, chatPane });
+  Object.assign(window.mechtraceDom, { detailPane, chatPane, highlight });
 })();

@@ -52,6 +52,7 @@ def test_a_findings_memory_is_withheld_from_its_scope_alone_until_it_is_lifted(s
     assert got(OLD, "form") is None
     assert memory["form"] == OLD
     assert story.findings() == before
+    assert "6 runs are missing what was withheld" in cli("audit").stdout
     assert got(memory, user="other") == memory
     last = ma.open().sql("from runs where scope = 'u' order by start_time")["run_id"][-1]
     assert "quarantined: form" in cli("show", last).stdout

@@ -119,7 +119,7 @@ SELECT
         _judged_by(s.pair, s.score),
         '. Route: ',
         array_to_string(list_sort(list_distinct(list(
-            CASE s.route WHEN 'stale_read' THEN 'a stale read' WHEN 'session' THEN 'a session hit' WHEN 'copy' THEN 'a copy' ELSE 'unknown' END
+            CASE s.route WHEN 'stale_read' THEN if(s.is_conflict, 'an older memory that is still stored', 'a stale read') WHEN 'session' THEN 'a session hit' WHEN 'copy' THEN 'a copy' ELSE 'unknown' END
         ) OVER version)), ', and ')
     ) AS detail,
     s.pair,
