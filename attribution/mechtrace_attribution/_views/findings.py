@@ -26,18 +26,8 @@ UNRESOLVED = ("regressed", "open")
 
 _ANY = pl.lit(True)
 _SEARCHED = (
-    "message",
-    "title",
-    "kind",
-    "scope",
-    "key",
-    "source",
-    "note",
-    "id",
-    "evidence",
-    "entry",
-    "other_entry",
-    "other_key",
+    *("message", "title", "kind", "scope", "key", "source", "note", "id", "evidence"),
+    *("entry", "other_entry", "other_key"),
 )
 _STATES = {"unresolved": UNRESOLVED, "fixed": (FIXED,)}
 

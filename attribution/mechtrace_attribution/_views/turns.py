@@ -118,7 +118,8 @@ class Chat:
         replies = [self._text(one) for one in messages.replied(attributes, span["output"])]
         self._seen.update(one.strip() for one in replies)
         text = "\n".join(filter(None, replies))
-        self._answer = text.strip() or self._answer
+        if text.strip() and not span["level"]:
+            self._answer = text.strip()
         if text or prompt or span["failed"]:
             yield Turn("assistant", span, text, span["error"], prompt, _among(whole))
 

@@ -16,52 +16,41 @@ _LISTED = 50
 
 def of_run(store: Snapshot, run: dict[str, Any]) -> View:
     """`store` is the one that the user opened, where commands also find an experiment's runs."""
-    run_id, holder = run["run_id"], store.holding(run["run_id"])
-    old = view.rejected_by_default(holder, run_id) if run["failed"] else ()
-    has_own = holder is not store and holder.path.parent.name == "experiments"
-    usual = "" if old or has_own else " --expect TEXT"
-    verb, aim = (
-        ("blame", "made it fail") if run["failed"] or run["score"] is None else ("credit", "it needed")
-    )
-    steps = {
+    run_id = run["run_id"]
+    default = _default_expectation(store.holding(run_id), run)
+    usual = "" if default else " --expect TEXT"
+    has_passed = not run["failed"] and run["score"] is not None
+    verb, aim = ("credit", "it needed") if has_passed else ("blame", "made it fail")
+    ways = {
         f"Prove which memory {aim}, from the recorded model call alone": ("--model", "NAME"),
         "Or by rerunning your agent, which calls its real tools": ("--agent", "MODULE:FUNCTION"),
     }
-    expected = html.Span(usual, **attributes({"data-usual": usual}))
-    commands = [
-        [html.Small(title), copyable([command(store, verb, run_id, *words), expected])]
-        for title, words in steps.items()
+    parts = _case_form(run_id, default)
+    for title, words in ways.items():
+        code = html.Code(
+            [command(store, verb, run_id, *words), html.Span(usual, **attributes({"data-usual": usual}))]
+        )
+        parts += [html.Small(title), html.Div([code, html.Button("Copy")], className="command")]
+    return html.Div(parts, className="next-steps")
+
+
+def _default_expectation(holder: Snapshot, run: dict[str, Any]) -> str | None:
+    """What holds if the user does not say what a good answer is."""
+    if holder.path.parent.name == "experiments":
+        return "If this is empty, the task's own words count."
+    old = view.rejected_by_default(holder, run["run_id"]) if run["failed"] else ()
+    return f"If this is empty, it must not have {' or '.join(old)}." if old else None
+
+
+def _case_form(run_id: str, default: str | None) -> list[View]:
+    field = dcc.Input(name="expect", placeholder="Such as B-42", required=not default, pattern=r".*\S.*")
+    button = html.Button("Download the case", type="submit", name="id", value=run_id)
+    return [
+        html.Form(
+            [html.Label(["A good answer has", field]), button, html.Small(default)], action="/_case.yaml"
+        ),
+        html.Small("A case keeps this run as a test, for mechtrace replay. Its file holds private text."),
     ]
-    default = (
-        f"If this is empty, it must not have {' or '.join(old)}."
-        if old
-        else ""
-        if usual
-        else "The task has its own."
-    )
-    form = html.Form(
-        [
-            html.Label(
-                [
-                    "A good answer has",
-                    dcc.Input(
-                        name="expect", placeholder="Such as B-42", required=bool(usual), pattern=r".*\S.*"
-                    ),
-                ]
-            ),
-            html.Button("Download the case", type="submit", name="id", value=run_id),
-            html.Small(default),
-        ],
-        action="/_case.yaml",
-    )
-    private = html.Small(
-        "A case keeps this run as a test, for mechtrace replay. Its file holds private text."
-    )
-    return html.Div([form, private, *(part for step in commands for part in step)], className="next-steps")
-
-
-def copyable(text: View) -> View:
-    return html.Div([html.Code(text), html.Button("Copy", type="button")], className="command")
 
 
 def quarantine_button(text: str, **asked: str | None) -> View:

@@ -18,7 +18,8 @@ from mechtrace_dashboards._pages.figures import (
 from mechtrace_dashboards._parts import Query, View, badge, capital, notice, url
 
 _PATH = "/experiment"
-TONES = {"better": "good", "gained": "good", "worse": "error", "regressed": "error", OUTCOMES[0]: "error"}
+_UNFINISHED = OUTCOMES[0]
+TONES = {"better": "good", "gained": "good", "worse": "error", "regressed": "error", _UNFINISHED: "error"}
 _ALWAYS_LISTED = ("gained", "regressed")
 
 
@@ -86,14 +87,11 @@ def unfinished(one: Experiment, query: Query) -> View:
 
 
 def _task(task: dict[str, Any], query: Query) -> list[View]:
-    href = url("/pair", query, id=None, a=task["a"], b=task["b"], experiment=query["id"])
-    href = (
-        href
-        if task["a"] and task["b"]
-        else url(_PATH, query, at="unfinished")
-        if task["outcome"] == OUTCOMES[0]
-        else ""
-    )
+    href = None
+    if task["a"] and task["b"]:
+        href = url("/pair", query, id=None, a=task["a"], b=task["b"], experiment=query["id"])
+    elif task["outcome"] == _UNFINISHED:
+        href = url(_PATH, query, at="unfinished")
     outcome = [badge(task["outcome"], TONES.get(task["outcome"], "plain"))]
     if task["mechanism"] not in (None, "unexplained"):
         outcome += [

@@ -284,6 +284,7 @@
   });
 
   async function openTree(root) {
+    actions = null; // those of the last run that was open
     const tree = await json(`/_run.json?${new URLSearchParams({ id: root.dataset.run })}`);
     const found = await searchIn(root.dataset.run, new URLSearchParams(location.search).get("q"));
     if (!root.isConnected) return;

@@ -78,7 +78,8 @@
       [rows, loading] = [answer.rows, null];
       fill(pane, answer, () => load(row));
       for (const prompt of pane.querySelectorAll("pre:has(mark)")) prompt.scrollTop = prompt.querySelector("mark").offsetTop - 60;
-      if (rows) show(chosen);
+      if (chosen === row) mark();
+      else show(chosen);
     }
     function show(row) {
       chosen = row;
