@@ -4,6 +4,7 @@ from typing import Any
 
 from dash import html
 
+from mechtrace_attribution import MechtraceError
 from mechtrace_attribution._interface import Evidence, Snapshot, evidence, quarantine, suspicion
 from mechtrace_attribution._interface import findings as data
 from mechtrace_dashboards._pages import chain, marking, next_steps, triage
@@ -43,8 +44,8 @@ def render(store: Snapshot, query: Query) -> View:
     if holder.is_overruled(finding_id):
         undo = command(store, "overrule", finding_id, "--undo")
         return notice(f"This judgement was marked as wrong: both entries hold. To take that back, run {undo}")
-    if finding is None:
-        return notice("No finding has this id. Spans that arrived since may have explained it.")
+    if finding is None:  # as an error, the page is drawn again when the next audit is ready
+        raise MechtraceError("no finding has this id. Spans that arrived since may have explained it")
     shown = evidence.of(holder, finding_id)
     states = ["open"] if finding["triage"] in ("resolved", "ignored") else ["resolved", "ignored"]
     marks: dict[str, Any] = {"data-finding": finding_id}

@@ -12,9 +12,13 @@
 
   const setProps = (id, props) => window.dash_clientside.set_props(id, props);
   const address = (moved) => ({ path: location.pathname, search: location.search, moved, at: Date.now() });
-  const redraw = () => setProps("address", { data: address(false) });
   const tabs = () => [...document.querySelectorAll("#tabs a")];
   const isPage = (path, among = tabs()) => among.some((tab) => tab.dataset.paths.split(" ").includes(path));
+
+  function redraw() {
+    touched = false;
+    setProps("address", { data: address(false) });
+  }
 
   function markTab() {
     for (const tab of tabs()) tab.ariaCurrent = isPage(location.pathname, [tab]) ? "page" : null;
@@ -37,10 +41,7 @@
   addEventListener("popstate", move);
   addEventListener("mechtrace:redraw", redraw);
   addEventListener("click", (event) => {
-    if (event.target.id === "newer") {
-      touched = false;
-      return redraw();
-    }
+    if (event.target.id === "newer") return redraw();
     const link = event.target.closest?.("a[href]:not([target], [download])");
     const isPlain = !(event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
     if (!link || !isPlain || link.origin !== location.origin || !isPage(link.pathname)) return;
