@@ -3,7 +3,7 @@
 from mechtrace_attribution import _gate as gate
 from mechtrace_attribution import _triage as triage
 from mechtrace_attribution import _wording as wording
-from mechtrace_attribution._audit.database import interrupt_all
+from mechtrace_attribution._audit.database import interrupt_until_ended
 from mechtrace_attribution._calls import messages
 from mechtrace_attribution._cases.saving import case_text
 from mechtrace_attribution._compare import api as compare_api
@@ -93,7 +93,7 @@ __all__ = [
     "findings",
     "freshness_caveat",
     "gate",
-    "interrupt_all",
+    "interrupt_until_ended",
     "is_url",
     "judge",
     "judgements",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from mechtrace_attribution import MechtraceError, Store
-from mechtrace_attribution._interface import Snapshot, interrupt_all
+from mechtrace_attribution._interface import Snapshot, interrupt_until_ended
 
 T = TypeVar("T")
 
@@ -83,12 +83,9 @@ class Live:
             return {"generation": self._generation, "behind_seconds": behind, "problem": problem}
 
     def stop(self) -> None:
-        """A thread that is inside DuckDB when Python exits aborts the process."""
         self._stopping.set()
-        deadline = time.monotonic() + _STOP_SECONDS
-        while self._thread and self._thread.is_alive() and time.monotonic() < deadline:
-            interrupt_all()
-            self._thread.join(0.02)
+        if self._thread:
+            interrupt_until_ended(self._thread, _STOP_SECONDS)
 
     def _was_overtaken(self) -> bool:
         used, self._request.snapshot = self._request.snapshot, None

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import shutil
 import tempfile
+import threading
+import time
 import weakref
 from collections.abc import Iterable
 from importlib import resources
@@ -39,11 +41,17 @@ FAILURES = (StepError, duckdb.Error)
 _open: "weakref.WeakSet[Database]" = weakref.WeakSet()
 
 
-def interrupt_all() -> None:
-    """Makes every query fail that another thread of this process is running."""
-    for tables in list(_open):
-        with contextlib.suppress(duckdb.Error):  # it is closed
-            tables.db.interrupt()
+def interrupt_until_ended(thread: threading.Thread, seconds: float) -> None:
+    """Makes every query of this process fail until the thread ends, or the time is up.
+
+    A thread that is inside DuckDB when Python exits aborts the process.
+    """
+    deadline = time.monotonic() + seconds
+    while thread.is_alive() and time.monotonic() < deadline:
+        for tables in list(_open):
+            with contextlib.suppress(duckdb.Error):  # it is closed
+                tables.db.interrupt()
+        thread.join(0.02)
 
 
 class Database:

@@ -15,7 +15,7 @@ import requests
 from mechtrace._interface import make_file
 from mechtrace_attribution import _triage
 from mechtrace_attribution._api import Store
-from mechtrace_attribution._audit.database import interrupt_all
+from mechtrace_attribution._audit.database import interrupt_until_ended
 from mechtrace_attribution._audit.results import Results
 from mechtrace_attribution._errors import MechtraceError
 from mechtrace_attribution._files import parse_json, read_bytes
@@ -53,12 +53,8 @@ class Webhook:
         atexit.register(self._stop)
 
     def _stop(self) -> None:
-        """A thread that is inside DuckDB when Python exits aborts the process."""
         self._stopping.set()
-        deadline = time.monotonic() + 1
-        while self._thread.is_alive() and time.monotonic() < deadline:
-            interrupt_all()
-            self._thread.join(0.02)
+        interrupt_until_ended(self._thread, seconds=1)
 
     def _watch(self) -> None:
         pause, failures = 0.0, 0

@@ -87,7 +87,7 @@ def _proposal(
         found = _of_finding(tables, *findings.row(0))
     else:
         found = [_of_item(tables, name, scope, source, entry)]
-    if found and not (found := [one for one in found if one.hash or one.entry]):
+    if not (found := [one for one in found if one.hash or one.entry]):
         raise MechtraceError(f"the content of {name} was not recorded, so a read of it could not be told")
     now, items = datetime.now(UTC).isoformat(timespec="seconds"), {}
     for target in found:

@@ -16,7 +16,7 @@ KINDS = (
     *("conflict", "duplicate", "expired_fact", "harmful_memory", "scope_leak", "stale_copy"),
     *("stale_read", "stale_skill", "stale_use", "untrusted_source"),
 )
-VERSION = "v.scope, v.channel, v.source, v.key, v.hash, v.artifact, v.is_current, c.text"
+VERSION = "v.scope, v.channel, v.source, v.key, v.hash, v.artifact, c.text"
 
 # What the finding's runs read, or else the version that it names.
 _AT_FAULT = f"""
